@@ -1,0 +1,1 @@
+"""Any agent backend in, one durable event log, any frontend out."""

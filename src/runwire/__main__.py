@@ -1,0 +1,3 @@
+from runwire.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""One module for each backend format: a request builder and a decoder. No I/O."""

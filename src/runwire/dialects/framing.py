@@ -1,0 +1,110 @@
+"""Cutting a response body into records, wherever the reads happen to end."""
+
+from typing import Protocol
+
+from runwire.model.errors import RunFailure
+
+MAX_RECORD = 64 << 20
+_MAX_STRAY = 64 << 10
+_BOM = b"\xef\xbb\xbf"
+
+Record = tuple[bytes, bytes]  # the event's name, if it has one, and its payload
+
+
+class Framer(Protocol):
+    stray: bytes  # the start of whatever was not a record: often an error sent as plain JSON
+
+    def feed(self, data: bytes) -> list[Record]: ...
+
+    def close(self) -> list[Record]:
+        """The last record, if it lacked its terminator. It may be torn."""
+
+
+def too_large() -> RunFailure:
+    return RunFailure("upstream_too_large", f"The backend sent one event of more than {MAX_RECORD >> 20} MiB.")
+
+
+class _Lines:
+    """Ends lines at CR, LF or CRLF and nowhere else, in linear time."""
+
+    def __init__(self) -> None:
+        self.stray = b""
+        self._torn = bytearray()
+        self._after_cr = False
+        self._at_start = True
+
+    def _split(self, data: bytes) -> list[bytes]:
+        if self._after_cr and data:
+            self._after_cr, data = False, data.removeprefix(b"\n")
+        if not data:
+            return []
+        lines = data.splitlines()
+        last = data[-1]
+        self._after_cr = last == 13
+        rest = None if last == 10 or last == 13 else lines.pop()
+        if self._torn and lines:
+            lines[0] = b"".join((self._torn, lines[0]))
+            self._torn.clear()
+        if rest:
+            self._torn += rest
+            if len(self._torn) > MAX_RECORD:
+                raise too_large()
+        if self._at_start and lines:
+            self._at_start, lines[0] = False, lines[0].removeprefix(_BOM)
+        return lines
+
+    def _keep_stray(self, line: bytes) -> None:
+        if len(self.stray) < _MAX_STRAY:
+            self.stray += line[:_MAX_STRAY] + b"\n"
+
+
+class JsonLines(_Lines):
+    def feed(self, data: bytes) -> list[Record]:
+        return [(b"", line) for line in self._split(data) if line.strip()]
+
+    def close(self) -> list[Record]:
+        return self.feed(b"\r")
+
+
+class ServerSentEvents(_Lines):
+    def __init__(self) -> None:
+        super().__init__()
+        self._name = b""
+        self._data: bytes | bytearray = b""
+
+    def feed(self, data: bytes) -> list[Record]:
+        records: list[Record] = []
+        name, payload = self._name, self._data
+        for line in self._split(data):
+            if not line or line.isspace():
+                if payload and not payload.isspace():
+                    records.append((name, payload if type(payload) is bytes else bytes(payload)))
+                name = payload = b""
+            elif not payload and line[:6] == b"data: ":
+                payload = line[6:]
+            else:
+                field, _, value = line.partition(b":")
+                value = value.removeprefix(b" ")
+                if field == b"event":
+                    name = value.strip()
+                elif field == b"data":
+                    payload = _add_line(payload, value)
+                elif field == b"error":  # llama.cpp's own field
+                    name, payload = field, _add_line(payload, value)
+                elif field not in (b"", b"id", b"retry"):
+                    self._keep_stray(line)
+        self._name, self._data = name, payload
+        return records
+
+    def close(self) -> list[Record]:
+        return self.feed(b"\r\r")
+
+
+def _add_line(payload: bytes | bytearray, line: bytes) -> bytes | bytearray:
+    if not payload:
+        return line
+    if len(payload) + len(line) > MAX_RECORD:
+        raise too_large()
+    joined = payload if isinstance(payload, bytearray) else bytearray(payload)
+    joined += b"\n" + line
+    return joined

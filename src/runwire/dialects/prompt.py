@@ -1,0 +1,200 @@
+"""A thread's history, put in the order and pairing that every model API accepts.
+
+Whatever happened in the log (a stop, a failure, another provider), the turns obey these rules:
+
+- No turn is empty, and no two in a row have the same role.
+- An assistant turn with client calls is followed by a tool turn that answers each, in order.
+- Calls whose arguments never became whole are left out.
+- Reasoning, private data and the provider's own tools appear only for the provider that made them.
+- An assistant turn never ends in reasoning.
+"""
+
+import hashlib
+import mimetypes
+from dataclasses import dataclass, field
+from typing import Any
+
+from runwire.model import jsontext
+from runwire.model.errors import RunFailure
+from runwire.model.events import BlockKind, Executor, Private, Role
+from runwire.model.request import Request, Tool
+from runwire.model.view import Block, Message, ToolCall
+
+_NO_RESULT = {"denied": "The user did not allow this call.", "failure": "The call failed.", "success": ""}
+_NOT_RUN = "The call was cancelled and has no result."
+SAMPLING = ("temperature", "top_p", "max_tokens")
+
+
+@dataclass
+class Call:
+    id: str  # the provider's own id, or else nine letters and digits, which every provider takes
+    issued: bool  # whether it is the provider's own
+    name: str
+    executor: Executor
+    arguments: Any  # an object, except from a provider's own free-text tool
+    arguments_text: str
+    result: str
+    failed: bool
+
+
+@dataclass
+class Piece:
+    kind: BlockKind
+    text: str = ""
+    url: str = ""
+    media_type: str = ""
+    name: str | None = None
+    private: Private = field(default_factory=dict)
+    _call: Call | None = None
+
+    @property
+    def call(self) -> Call:
+        assert self._call, "only a toolCall or a toolResult has a call"
+        return self._call
+
+    @property
+    def base64(self) -> str | None:
+        """The content of an image or file that came inline rather than as a link."""
+        return self.url.partition(",")[2] if self.url.startswith("data:") else None
+
+
+@dataclass
+class Turn:
+    role: Role
+    pieces: list[Piece]
+    private: Private = field(default_factory=dict)
+    own: bool = False  # whether the provider that is being asked wrote it
+
+    def of(self, *kinds: BlockKind) -> list[Piece]:
+        return [piece for piece in self.pieces if piece.kind in kinds]
+
+    def text(self, kind: BlockKind = "text") -> str:
+        """A model's blocks are one flow of text; a user's are paragraphs."""
+        return ("" if self.role == "assistant" else "\n\n").join(piece.text for piece in self.of(kind))
+
+    @property
+    def client_calls(self) -> list[Piece]:
+        return [piece for piece in self.of("toolCall") if piece.call.executor == "client"]
+
+
+@dataclass
+class Prompt:
+    model: str | None
+    turns: list[Turn]
+    instructions: str | None = None
+    tools: list[Tool] = field(default_factory=list)
+    sampling: dict[str, Any] = field(default_factory=dict)  # those of `SAMPLING` that are set
+
+    def sampling_as(self, temperature: str, top_p: str, max_tokens: str) -> dict[str, Any]:
+        """The sampling parameters under a provider's names for them."""
+        names = dict(zip(SAMPLING, (temperature, top_p, max_tokens), strict=True))
+        return {names[name]: value for name, value in self.sampling.items()}
+
+
+def schema_of(tool: Tool) -> dict[str, Any]:
+    """Several providers insist on an object schema, even for a tool without parameters."""
+    return {"type": "object", "properties": {}} | (tool.parameters or {})
+
+
+def unsupported(dialect: str, what: str) -> RunFailure:
+    return RunFailure("unsupported_input", f"A backend in the {dialect} dialect cannot take {what}.")
+
+
+def prepare(request: Request, model: str | None, origin: str) -> Prompt:
+    context = [f"{item.description}:\n{_as_text(item.value)}" for item in request.context]
+    return Prompt(
+        model=model,
+        turns=_turns(request, origin),
+        instructions="\n\n".join(filter(None, [request.instructions, *context])) or None,
+        tools=request.tools,
+        sampling={name: request.params[name] for name in SAMPLING if name in request.params},
+    )
+
+
+def _turns(request: Request, origin: str) -> list[Turn]:
+    calls = {call.id: call for call in request.history.tool_calls}
+    turns: list[Turn] = []
+    sent: dict[str, Call] = {}
+    for message in request.history.messages:
+        if message.namespace:
+            continue
+        if message.role == "assistant":
+            answer = _assistant_turn(message, calls, sent, own=(message.private or {}).get("origin") == origin)
+            results = [Piece("toolResult", _call=piece.call) for piece in answer.client_calls]
+            new = [answer, Turn("tool", results)]
+        else:  # a result already follows its call; media that came with it is shown as the user's
+            shown = [block for block in message.blocks if block.url or (block.text and block.text.strip())]
+            new = [Turn("user", [_piece(block) for block in shown if block.kind in ("text", "image", "file")])]
+        for turn in new:
+            if turn.pieces and turns and turns[-1].role == turn.role:
+                turns[-1].pieces += turn.pieces
+                turns[-1].private, turns[-1].own = turn.private, turn.own
+            elif turn.pieces:
+                turns.append(turn)
+    return turns
+
+
+def _assistant_turn(message: Message, calls: dict[str, ToolCall], sent: dict[str, Call], own: bool) -> Turn:
+    pieces: list[Piece] = []
+    ids: set[str] = set()
+    for block in message.blocks:
+        piece = _piece(block, own)
+        if block.kind == "toolCall":
+            call = calls.get(block.tool_call_id or "")
+            if call is None or not _can_send(call, own):
+                continue
+            piece._call = sent[call.id] = _call(call, own, ids)
+        elif block.kind == "toolResult":
+            piece._call = sent.get(block.tool_call_id or "")
+            if piece._call is None or not own:
+                continue
+        elif not (piece.private or _has_content(block, own)):
+            continue
+        pieces.append(piece)
+    while pieces and (pieces[-1].kind == "reasoning" or _is_blank(pieces[-1])):
+        pieces.pop()
+    return Turn("assistant", pieces, (message.private or {}) if own else {}, own)
+
+
+def _has_content(block: Block, own: bool) -> bool:
+    if block.kind == "image":
+        return own
+    return bool(block.text) and (block.kind == "text" or (block.kind == "reasoning" and own))
+
+
+def _is_blank(piece: Piece) -> bool:
+    return piece.kind == "text" and not piece.text.strip() and not piece.private
+
+
+def _can_send(call: ToolCall, own: bool) -> bool:
+    if call.executor == "backend":
+        return own and call.arguments is not None and call.status != "cancelled"
+    return call.arguments is not None
+
+
+def _call(call: ToolCall, own: bool, ids: set[str]) -> Call:
+    backend_id = (call.private or {}).get("id", call.id)
+    issued = bool(own and backend_id and backend_id not in ids)
+    id = backend_id if issued else hashlib.sha256(call.id.encode()).hexdigest()[:9]
+    ids.add(id)
+    arguments = call.arguments if own or isinstance(call.arguments, dict) else {"input": call.arguments}
+    # A provider's own text goes back as it came, so that its prompt cache still matches.
+    text = call.arguments_text if own and arguments and call.arguments_text else _as_text(arguments)
+    result = _NO_RESULT.get(call.status, _NOT_RUN) if call.result is None else _as_text(call.result)
+    return Call(id, issued, call.name, call.executor, arguments, text, result, call.status != "success")
+
+
+def _piece(block: Block, own: bool = False) -> Piece:
+    piece = Piece(block.kind, block.text or "", block.url or "", name=block.name)
+    if own and block.private:
+        piece.private = block.private
+    if block.kind in ("image", "file"):
+        inline = piece.url[5:256].partition(";")[0] if piece.url.startswith("data:") else None
+        guessed = mimetypes.guess_type(block.name or piece.url[:2048].partition("?")[0])[0]
+        fallback = "image/jpeg" if block.kind == "image" else "application/octet-stream"
+        piece.media_type = block.media_type or inline or guessed or fallback
+    return piece
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else jsontext.dumps(value)

@@ -1,0 +1,1 @@
+"""Events, messages, selectors, the writer and the reducer. No I/O."""

@@ -1,0 +1,86 @@
+"""JSON from outside, made safe to store: whole characters only, and bounded nesting."""
+
+import json
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+MAX_DEPTH = 128
+_TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} deep"
+
+ANY: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
+encode = msgspec.json.Encoder().encode
+
+
+def parse(data: bytes | str, decoder: msgspec.json.Decoder[T]) -> T:
+    """Decode, raising `msgspec.DecodeError`. Strings may keep halves of surrogate pairs: see `whole`."""
+    try:
+        return decoder.decode(data)
+    except msgspec.ValidationError:
+        raise
+    except RecursionError:
+        raise msgspec.DecodeError(_TOO_DEEP) from None
+    except (msgspec.DecodeError, UnicodeError) as error:
+        # msgspec refuses a lone surrogate, which a producer that slices UTF-16 sends in good faith.
+        try:
+            value = json.loads(data, parse_constant=_refuse_constant)
+        except (ValueError, RecursionError):
+            raise msgspec.DecodeError(str(error)) from None
+        typed: T = msgspec.convert(_map_strings(value, keep_values=True), decoder.type)
+        return typed
+
+
+def parse_storable(data: bytes | str, decoder: msgspec.json.Decoder[T]) -> T:
+    """Like `parse`, for a value that is complete in itself, so that a half can never find its other half."""
+    return decoder.decode(storable(parse(data, ANY)))
+
+
+def whole(text: str) -> str:
+    """Rejoin surrogate pairs, and replace the halves that have no partner."""
+    return text if text.isascii() else text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+
+
+def storable(value: Any) -> bytes:
+    """Encode a value so that it will always decode again, or raise `msgspec.DecodeError`."""
+    try:
+        data = encode(value)
+    except (UnicodeEncodeError, RecursionError):
+        return encode(_map_strings(value))
+    if data.count(b"[") + data.count(b"{") > MAX_DEPTH:
+        _check_depth([parse(data, ANY)])
+    return data
+
+
+def dumps(value: Any) -> str:
+    return storable(value).decode()
+
+
+def _check_depth(value: list[Any]) -> None:
+    level: list[Any] = [value]
+    for _ in range(MAX_DEPTH + 1):
+        children = (item.values() if type(item) is dict else item for item in level)
+        level = [child for group in children for child in group if type(child) in (dict, list)]
+        if not level:
+            return
+    raise msgspec.DecodeError(_TOO_DEEP)
+
+
+def _map_strings(value: Any, depth: int = 0, *, keep_values: bool = False) -> Any:
+    if depth > MAX_DEPTH:
+        raise msgspec.DecodeError(_TOO_DEEP)
+    if isinstance(value, str):
+        return value if keep_values else whole(value)
+    if isinstance(value, msgspec.Struct):
+        fields = {name: _map_strings(item, depth + 1) for name, item in msgspec.structs.asdict(value).items()}
+        return msgspec.structs.replace(value, **fields)
+    if isinstance(value, dict):
+        return {_map_strings(k): _map_strings(v, depth + 1, keep_values=keep_values) for k, v in value.items()}
+    if isinstance(value, list | tuple):
+        return [_map_strings(item, depth + 1, keep_values=keep_values) for item in value]
+    return value
+
+
+def _refuse_constant(name: str) -> NoReturn:
+    raise ValueError(f"{name} is not JSON")

@@ -1,0 +1,111 @@
+"""A run's events between being written and being committed."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from runwire.model import jsontext
+from runwire.model.errors import RunFailure
+from runwire.model.events import EVENT, BlockDelta, Event, Namespace, ToolDelta
+
+
+class Outbox:
+    def __init__(self, thread_id: str, run_id: str, taken: set[str] | None = None) -> None:
+        self.thread_id = thread_id
+        self.run_id = run_id
+        self.taken = taken or set()  # ids in use in the thread
+        self.size = 0  # roughly the bytes that are waiting
+        self.closed = False
+        self.on_first: Callable[[], None] = lambda: None  # told when it stops being empty
+        self._waiting: list[Event | Deltas] = []
+        self._counter = 0
+
+    def new_id(self, wanted: str | None = None) -> str:
+        """`wanted` if it is free, or else one derived from the run's."""
+        while not wanted or wanted in self.taken:
+            self._counter += 1
+            wanted = f"{self.run_id}~{self._counter}"
+        self.taken.add(wanted)
+        return wanted
+
+    def put(self, event: Event) -> None:
+        event.thread_id, event.run_id = self.thread_id, self.run_id
+        # The round trip copies the event, and fails its own run now rather than everybody's commit later.
+        try:
+            data = jsontext.storable(event)
+            event = EVENT.decode(data)
+        except (msgspec.DecodeError, TypeError) as error:
+            raise RunFailure("invalid_output", f"The backend's output cannot be stored: {error}.") from None
+        self.size += len(data)
+        self.queue(event)
+
+    def queue(self, item: "Event | Deltas") -> None:
+        if self.closed:
+            return
+        if not self._waiting:
+            self.on_first()
+        self._waiting.append(item)
+
+    def take(self) -> list[Event]:
+        """Everything that waits, with each block's deltas joined. The events are not yet numbered."""
+        waiting, self._waiting, self.size = self._waiting, [], 0
+        events: list[Event] = []
+        for item in waiting:
+            if not isinstance(item, Deltas):
+                events.append(item)
+            elif event := item.take():
+                events.append(event)
+        return events
+
+    async def drain(self) -> None:
+        """Wait for the next `take`. Offline there is nothing to wait for; the runtime's outbox overrides this."""
+
+
+class Deltas:
+    """The text of one block, or the arguments of one call, since the last commit."""
+
+    __slots__ = ("_channel", "_half", "_id", "_namespace", "_outbox", "_parts", "_type", "closed")
+
+    def __init__(self, outbox: Outbox, namespace: Namespace, type: type[BlockDelta | ToolDelta], id: str) -> None:
+        self._outbox = outbox
+        self._namespace = namespace
+        self._type = type
+        self._channel = "messages" if type is BlockDelta else "tools"
+        self._id = id
+        self._parts: list[str] = []
+        self._half = ""
+        self.closed = False
+
+    def write(self, text: str) -> None:
+        if text and not self.closed:
+            if not isinstance(text, str):
+                raise TypeError(f"A delta must be a str, not {type(text).__name__}.")
+            if not self._parts:
+                self._outbox.queue(self)
+            self._parts.append(text)
+            self._outbox.size += len(text)
+
+    def close(self) -> None:
+        if self._half and not self._parts:
+            self._outbox.queue(self)
+        self.closed = True
+
+    def take(self) -> Event | None:
+        text = self._half + "".join(self._parts)
+        self._parts.clear()
+        if not text.isascii():
+            # The other half of a surrogate pair may come with the next delta.
+            self._half = text[-1] if "\ud800" <= text[-1] <= "\udbff" and not self.closed else ""
+            text = jsontext.whole(text.removesuffix(self._half))
+            if not text:
+                return None
+        outbox = self._outbox
+        return self._type(
+            self._id,
+            text,
+            time=0,
+            thread_id=outbox.thread_id,
+            run_id=outbox.run_id,
+            channel=self._channel,  # type: ignore[arg-type]
+            namespace=self._namespace,
+        )

@@ -1,0 +1,213 @@
+"""The one reducer: a branch's events in, its view out."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from copy import deepcopy
+from typing import Any
+
+import jsonpatch
+
+from runwire.model import events as ev
+from runwire.model.events import Event, Namespace
+from runwire.model.view import (
+    TEXT_KINDS,
+    Block,
+    CustomData,
+    Feedback,
+    Interrupt,
+    Message,
+    Run,
+    Subagent,
+    ToolCall,
+    View,
+)
+
+
+class States(dict[Namespace, Any]):
+    """The state of each agent in the tree."""
+
+    def apply(self, event: ev.StatePatched) -> Any:
+        # The patch is copied because its values become part of the state, which later patches change.
+        state = jsonpatch.apply_patch(self.get(event.namespace, {}), deepcopy(event.patch), in_place=True)
+        self[event.namespace] = state
+        return state
+
+
+class Reducer:
+    """Folds events, whole or filtered: one that refers to something that was filtered out is skipped."""
+
+    def __init__(self) -> None:
+        self._seq = 0
+        self._runs: dict[str, Run] = {}
+        self._messages: dict[str, Message] = {}
+        self._blocks: dict[str, Block] = {}
+        self._calls: dict[str, ToolCall] = {}
+        self._subagents: dict[Namespace, Subagent] = {}
+        self._interrupts: dict[str, Interrupt] = {}
+        self._custom: dict[object, CustomData] = {}
+        self._states = States()
+        self._discarded: set[str] = set()
+        # Deltas are joined when a view is asked for; adding each to a string would be quadratic.
+        self._text: defaultdict[str, list[str]] = defaultdict(list)
+        self._arguments: defaultdict[str, list[str]] = defaultdict(list)
+
+    def apply(self, event: Event) -> None:
+        self._seq = max(self._seq, event.seq)
+        if type(event) is ev.BlockDelta:
+            self._text[event.block_id].append(event.delta)
+        elif isinstance(event, ev.MessageEvent):
+            self._apply_message(event)
+        elif isinstance(event, ev.ToolEvent):
+            self._apply_tool(event)
+        elif isinstance(event, ev.LifecycleEvent):
+            self._apply_lifecycle(event)
+        else:
+            self._apply_other(event)
+
+    def view(self) -> View:
+        """The view so far. It shares its parts with the reducer, so later events change them."""
+        for block_id, deltas in self._text.items():
+            if block := self._blocks.get(block_id):
+                block.text = "".join([block.text or "", *deltas])
+        for call_id, deltas in self._arguments.items():
+            if call := self._calls.get(call_id):
+                call.arguments_text = "".join([call.arguments_text, *deltas])
+        self._text.clear()
+        self._arguments.clear()
+        for namespace, subagent in self._subagents.items():
+            subagent.state = self._states.get(namespace)
+        return View(
+            seq=self._seq,
+            messages=[message for message in self._messages.values() if message.id not in self._discarded],
+            tool_calls=[call for call in self._calls.values() if call.message_id not in self._discarded],
+            state=self._states.get((), {}),
+            subagents=list(self._subagents.values()),
+            interrupts=list(self._interrupts.values()),
+            custom=list(self._custom.values()),
+            runs=list(self._runs.values()),
+        )
+
+    def _apply_message(self, event: ev.MessageEvent) -> None:
+        match event:
+            case ev.MessageStarted():
+                self._messages[event.message_id] = Message(
+                    id=event.message_id,
+                    seq=event.seq,
+                    role=event.role,
+                    status="generating",
+                    parent_message_id=event.parent_message_id,
+                    run_id=event.run_id,
+                    namespace=event.namespace,
+                    blocks=[],
+                    private=event.private,
+                )
+            case ev.MessageFinished() if message := self._messages.get(event.message_id):
+                message.status = event.status
+                if event.private:
+                    message.private = (message.private or {}) | event.private
+                if event.discarded:
+                    self._discarded.add(message.id)
+            case ev.BlockStarted() if message := self._messages.get(event.message_id):
+                self._blocks[event.block_id] = opened = block_of(event)
+                message.blocks.append(opened)
+            case ev.BlockFinished() if block := self._blocks.get(event.block_id):
+                block.open = False
+                block.private = event.private
+
+    def _apply_tool(self, event: ev.ToolEvent) -> None:
+        match event:
+            case ev.ToolDelta():
+                self._arguments[event.tool_call_id].append(event.delta)
+            case ev.ToolStarted():
+                self._calls[event.tool_call_id] = ToolCall(
+                    id=event.tool_call_id,
+                    seq=event.seq,
+                    name=event.name,
+                    executor=event.executor,
+                    status="started",
+                    message_id=event.message_id,
+                    run_id=event.run_id,
+                    namespace=event.namespace,
+                    private=event.private,
+                )
+            case ev.ToolReady() if call := self._calls.get(event.tool_call_id):
+                call.status, call.arguments = "ready", event.arguments
+            case ev.ToolRunning() if call := self._calls.get(event.tool_call_id):
+                call.status, call.progress = "running", event.progress
+            case ev.ToolFinished() if call := self._calls.get(event.tool_call_id):
+                call.status, call.result, call.result_message_id = event.status, event.result, event.message_id
+
+    def _apply_lifecycle(self, event: ev.LifecycleEvent) -> None:
+        match event:
+            case ev.RunStarted():
+                self._runs[event.run_id] = Run(
+                    id=event.run_id,
+                    seq=event.seq,
+                    status="running",
+                    agent=event.agent,
+                    backend=event.backend,
+                    parent_run_id=event.parent_run_id,
+                    started_at=event.time,
+                    retry_of=event.retry_of,
+                )
+            case ev.RunRetrying() if run := self._runs.get(event.run_id):
+                run.backend = event.backend or run.backend
+                self._discarded.update(event.discarded)
+            case ev.RunFinished() if run := self._runs.get(event.run_id):
+                run.status, run.finished_at = event.status, event.time
+                run.finish, run.usage, run.error = event.finish, event.usage, event.error
+            case ev.SubagentStarted():
+                self._subagents[event.namespace] = Subagent(event.namespace, event.name, "running", event.tool_call_id)
+            case ev.SubagentFinished() if subagent := self._subagents.get(event.namespace):
+                subagent.status = event.status
+            case ev.InterruptRaised():
+                self._interrupts[event.interrupt_id] = Interrupt(
+                    id=event.interrupt_id,
+                    kind=event.kind,
+                    status="open",
+                    run_id=event.run_id,
+                    namespace=event.namespace,
+                    tool_call_id=event.tool_call_id,
+                    schema=event.schema,
+                )
+            case ev.InterruptResolved() if interrupt := self._interrupts.get(event.interrupt_id):
+                interrupt.status, interrupt.answer, interrupt.by = "resolved", event.answer, event.by
+
+    def _apply_other(self, event: Event) -> None:
+        match event:
+            case ev.StatePatched():
+                self._states.apply(event)
+            case ev.StateSnapshot():
+                self._states[event.namespace] = deepcopy(event.state)
+            case ev.Custom(transient=False):
+                key = event.seq if event.id is None else (event.namespace, event.channel, event.id)
+                name = event.channel.removeprefix("custom:")
+                item = self._custom.setdefault(key, CustomData(name, event.seq, event.namespace, None, event.id))
+                item.data = event.data
+            case ev.FeedbackGiven() if message := self._messages.get(event.message_id):
+                message.feedback = Feedback(event.score, event.comment)
+
+
+def block_of(event: ev.BlockStarted) -> Block:
+    return Block(
+        id=event.block_id,
+        kind=event.kind,
+        text="" if event.kind in TEXT_KINDS else None,
+        tool_call_id=event.tool_call_id,
+        name=event.name,
+        url=event.url,
+        media_type=event.media_type,
+        title=event.title,
+        quote=event.quote,
+        data=event.data,
+        refusal=event.refusal,
+        open=True,
+    )
+
+
+def fold(events: Iterable[Event]) -> View:
+    """The view of one branch. For a whole thread, `Tree` picks the branch first."""
+    reducer = Reducer()
+    for event in events:
+        reducer.apply(event)
+    return reducer.view()

@@ -1,0 +1,74 @@
+"""Which events a reader wants: channels, crossed with places in the agent tree."""
+
+from collections.abc import Iterable
+from copy import deepcopy
+
+from msgspec import Struct
+
+from runwire.model.errors import Problem
+from runwire.model.events import Event, Namespace, RunEvent, StatePatched, StateSnapshot, public
+from runwire.model.reducer import States
+
+CHANNELS = ("lifecycle", "messages", "tools", "updates", "values", "feedback")
+
+
+class Selector(Struct, frozen=True):
+    channels: frozenset[str] | None = None  # None is every channel but `values`
+    namespaces: tuple[Namespace, ...] = ((),)
+    depth: int | None = None  # how many levels below a named namespace
+
+    @classmethod
+    def parse(cls, channels: str | None = None, namespaces: str | None = None, depth: int | None = None) -> "Selector":
+        names = frozenset(name.strip() for name in (channels or "").split(",")) - {""}
+        for name in sorted(names):
+            if name not in CHANNELS and not (name.startswith("custom:") and name != "custom:"):
+                known = ", ".join(CHANNELS)
+                raise Problem(400, "unknown_channel", f"No channel {name!r}. Use {known}, custom:NAME or custom:*.")
+        paths = tuple(tuple(filter(None, path.strip().split("/"))) for path in (namespaces or "").split(",") if path)
+        return cls(names or None, paths or ((),), depth)
+
+    @property
+    def wants_values(self) -> bool:
+        return self.channels is not None and "values" in self.channels
+
+    def matches(self, event: Event) -> bool:
+        return isinstance(event, RunEvent) or (self._has_channel(event.channel) and self._has_place(event.namespace))
+
+    def select(self, events: Iterable[Event], states: States | None = None) -> list[Event]:
+        """What a reader gets. `states`, the state before these events, is needed for `values` and is kept current."""
+        if self.wants_values:
+            events = _with_snapshots(events, States() if states is None else states)
+        if self == EVERYTHING:
+            return [public(event) for event in events]
+        return [public(event) for event in events if self.matches(event)]
+
+    def _has_channel(self, channel: str) -> bool:
+        if self.channels is None:
+            return channel != "values"
+        return channel in self.channels or ("custom:*" in self.channels and channel.startswith("custom:"))
+
+    def _has_place(self, namespace: Namespace) -> bool:
+        for path in self.namespaces:
+            below = len(namespace) - len(path)
+            if below < 0 or (self.depth is not None and below > self.depth):
+                continue
+            if all(wanted in (got, got.partition(":")[0]) for wanted, got in zip(path, namespace, strict=False)):
+                return True
+        return False
+
+
+EVERYTHING = Selector()
+
+
+def _with_snapshots(events: Iterable[Event], states: States) -> Iterable[Event]:
+    for event in events:
+        yield event
+        if type(event) is StatePatched:
+            yield StateSnapshot(
+                state=deepcopy(states.apply(event)),
+                seq=event.seq,
+                time=event.time,
+                thread_id=event.thread_id,
+                run_id=event.run_id,
+                namespace=event.namespace,
+            )

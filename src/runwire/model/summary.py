@@ -1,0 +1,33 @@
+"""A view boiled down to what a stream said, for comparing readers of the same recording."""
+
+from typing import Any
+
+import msgspec
+
+from runwire.model import jsontext
+from runwire.model.view import ToolCall, View
+
+
+def summarise(view: View) -> dict[str, Any]:
+    run = view.runs[-1]
+    blocks = [block for message in view.messages if message.role == "assistant" for block in message.blocks]
+    summary = {
+        "text": "".join(block.text or "" for block in blocks if block.kind == "text" and not block.refusal),
+        "reasoning": "".join(block.text or "" for block in blocks if block.kind == "reasoning"),
+        "tool_calls": [_call(call) for call in view.tool_calls if call.executor == "client"],
+        "server_tool_calls": [_call(call) for call in view.tool_calls if call.executor == "backend"],
+        "usage": run.usage and {"input": run.usage.input, "output": run.usage.output},
+        "finish": run.finish,
+        "error": run.status == "failed",
+    }
+    if refusal := "".join(block.text or "" for block in blocks if block.refusal):
+        summary["refusal"] = refusal
+    return summary
+
+
+def _call(call: ToolCall) -> dict[str, Any]:
+    named = {"id": call.id, "name": call.name}
+    try:
+        return named | {"arguments": jsontext.parse_storable(call.arguments_text.strip() or "{}", jsontext.ANY)}
+    except msgspec.DecodeError:
+        return named | {"arguments": None, "arguments_raw": call.arguments_text}

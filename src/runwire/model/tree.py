@@ -1,0 +1,96 @@
+"""A thread as a tree of runs: which events belong to which branch."""
+
+from collections.abc import Iterable
+
+from msgspec import structs
+
+from runwire.model import events as ev
+from runwire.model.events import Event
+from runwire.model.reducer import fold
+from runwire.model.selector import Selector
+from runwire.model.view import View
+
+
+class Tree:
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self.seq = 0
+        self.starts: dict[str, ev.RunStarted] = {}  # oldest first
+        self.ids: set[str] = set()  # of every message, block and call, on any branch
+        self._events: dict[str, list[Event]] = {}
+        self.extend(events)
+
+    def extend(self, events: Iterable[Event]) -> None:
+        for event in events:
+            if type(event) is not ev.BlockDelta:
+                self._index(event)
+            self._events[event.run_id].append(event)
+            self.seq = event.seq or self.seq
+
+    @property
+    def newest(self) -> str | None:
+        """The run that ends the current branch."""
+        return next(reversed(self.starts), None)
+
+    def events_of(self, run_id: str) -> list[Event]:
+        """A run's own events, after those that it inherits as a retry."""
+        lineage = [run_id]
+        while original := self.starts[lineage[-1]].retry_of:
+            lineage.append(original)
+        events = self._events[lineage.pop()]
+        for retry in reversed(lineage):
+            events = _inherited(events, self.starts[retry]) + self._events[retry]
+        return events
+
+    def ancestry(self, run_id: str | None) -> list[str]:
+        """The runs of the branch that ends in `run_id`, oldest first."""
+        runs = []
+        while run_id is not None:
+            runs.append(run_id)
+            run_id = self.starts[run_id].parent_run_id
+        return runs[::-1]
+
+    def branch(self, run_id: str | None) -> list[Event]:
+        return [event for run in self.ancestry(run_id) for event in self.events_of(run)]
+
+    def history(self, start: ev.RunStarted) -> View:
+        """All that comes before a new run, private side included."""
+        inherited = _inherited(self.events_of(start.retry_of), start) if start.retry_of else []
+        return fold(self.branch(start.parent_run_id) + inherited)
+
+    def view(self, selector: Selector, run_id: str | None = None) -> View:
+        """A branch as readers see it; by default the current one."""
+        if selector.wants_values and selector.channels:  # the patches give the same state for less
+            selector = structs.replace(selector, channels=selector.channels - {"values"} | {"updates"})
+        view = fold(selector.select(self.branch(run_id or self.newest)))
+        view.seq = self.seq
+        return view
+
+    def _index(self, event: Event) -> None:
+        match event:
+            case ev.RunStarted():
+                self.starts[event.run_id] = event
+                self._events[event.run_id] = []
+            case ev.MessageStarted():
+                self.ids.add(event.message_id)
+            case ev.BlockStarted():
+                self.ids.add(event.block_id)
+            case ev.ToolStarted():
+                self.ids.add(event.tool_call_id)
+
+
+def _inherited(original: list[Event], retry: ev.RunStarted) -> list[Event]:
+    last = retry.from_seq or _end_of_kept_messages(original, retry.from_message_id)
+    return [event for event in original if event.seq <= last and not isinstance(event, ev.RunEvent)]
+
+
+def _end_of_kept_messages(events: list[Event], last_kept: str | None) -> int:
+    """Where `last_kept` ends, or without one, where the run's input does."""
+    end = 0
+    for event in events:
+        if isinstance(event, ev.MessageStarted) and last_kept is None and event.role == "assistant":
+            break
+        if isinstance(event, ev.MessageFinished):
+            end = event.seq
+            if event.message_id == last_kept:
+                break
+    return end
