@@ -27,6 +27,8 @@ def summarise(view: View) -> dict[str, Any]:
 
 def _call(call: ToolCall) -> dict[str, Any]:
     named = {"id": call.id, "name": call.name}
+    if isinstance(call.arguments, dict):
+        return named | {"arguments": call.arguments}
     try:
         return named | {"arguments": jsontext.parse_storable(call.arguments_text.strip() or "{}", jsontext.ANY)}
     except msgspec.DecodeError:
