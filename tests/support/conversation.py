@@ -19,7 +19,7 @@ class Conversation:
 
     @property
     def view(self):
-        return self.tree.history(RunStarted(parent_run_id=self.tree.newest))
+        return self.tree.history(RunStarted(parent_run_id=self.tree.newest)).view()
 
     def say(self, *parts):
         """Start a run with a user's message: strings, or `Image` and `File` parts."""

@@ -1,7 +1,5 @@
 """A run's events between being written and being committed."""
 
-from collections.abc import Callable
-
 import msgspec
 
 from runwire.model import jsontext
@@ -16,7 +14,6 @@ class Outbox:
         self.taken = taken or set()  # ids in use in the thread
         self.size = 0  # roughly the bytes that are waiting
         self.closed = False
-        self.on_first: Callable[[], None] = lambda: None  # told when it stops being empty
         self._waiting: list[Event | Deltas] = []
         self._counter = 0
 
@@ -43,7 +40,7 @@ class Outbox:
         if self.closed:
             return
         if not self._waiting:
-            self.on_first()
+            self.filling()
         self._waiting.append(item)
 
     def take(self) -> list[Event]:
@@ -57,8 +54,13 @@ class Outbox:
                 events.append(event)
         return events
 
+    # The runtime's outbox overrides these two. Offline there is nobody to tell, and nothing to wait for.
+
+    def filling(self) -> None:
+        """It has just stopped being empty."""
+
     async def drain(self) -> None:
-        """Wait for the next `take`. Offline there is nothing to wait for; the runtime's outbox overrides this."""
+        """Wait for the next `take`."""
 
 
 class Deltas:

@@ -32,11 +32,16 @@ class States(dict[Namespace, Any]):
         self[event.namespace] = state
         return state
 
+    def follow(self, events: Iterable[Event]) -> None:
+        for event in events:
+            if type(event) is ev.StatePatched:
+                self.apply(event)
+
 
 class Reducer:
     """Folds events, whole or filtered: one that refers to something that was filtered out is skipped."""
 
-    def __init__(self) -> None:
+    def __init__(self, events: Iterable[Event] = ()) -> None:
         self._seq = 0
         self._runs: dict[str, Run] = {}
         self._messages: dict[str, Message] = {}
@@ -50,6 +55,8 @@ class Reducer:
         # Deltas are joined when a view is asked for; adding each to a string would be quadratic.
         self._text: defaultdict[str, list[str]] = defaultdict(list)
         self._arguments: defaultdict[str, list[str]] = defaultdict(list)
+        for event in events:
+            self.apply(event)
 
     def apply(self, event: Event) -> None:
         self._seq = max(self._seq, event.seq)
@@ -207,7 +214,4 @@ def block_of(event: ev.BlockStarted) -> Block:
 
 def fold(events: Iterable[Event]) -> View:
     """The view of one branch. For a whole thread, `Tree` picks the branch first."""
-    reducer = Reducer()
-    for event in events:
-        reducer.apply(event)
-    return reducer.view()
+    return Reducer(events).view()

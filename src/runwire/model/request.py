@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from runwire.model.events import Record, Role
 from runwire.model.view import View
@@ -10,6 +10,7 @@ from runwire.model.view import View
 # Ids go into URLs, headers and log lines.
 Id = Annotated[str, Meta(pattern=r"\A(?!\.+\Z)[^\x00-\x20\x7f/]+\Z", max_length=256)]
 MediaUrl = Annotated[str, Meta(pattern=r"\A(https?://|gs://|s3://|data:[\w.+-]+/[\w.+-]+(;[\w.+=-]+)*;base64,)")]
+IfBusy = Literal["reject", "cancel", "queue"]
 
 
 class Text(Record, tag_field="kind", tag="text"):
@@ -54,6 +55,11 @@ class Input(Struct):
     parts: list[Part]
     id: str | None = None
 
+    @property
+    def answers(self) -> str | None:
+        """The id of the call whose result this is."""
+        return next((part.tool_call_id for part in self.parts if isinstance(part, ToolResult)), None)
+
 
 class Tool(Struct, omit_defaults=True):
     """A tool that the client runs."""
@@ -66,6 +72,22 @@ class Tool(Struct, omit_defaults=True):
 class Context(Struct):
     description: str
     value: Any
+
+
+class Start(Struct):
+    """A client's request for a run, in any protocol."""
+
+    thread_id: str
+    agent: str
+    inputs: list[Input]
+    whole_history: bool = False  # `inputs` is the client's copy of the conversation, of which only the end is new
+    run_id: str | None = None
+    parent_run_id: str | UnsetType | None = UNSET  # unset is the newest run, and None is the root
+    if_busy: IfBusy = "reject"
+    context: list[Context] = []
+    tools: list[Tool] = []
+    state: Any = None
+    params: dict[str, Any] = {}
 
 
 class Request(Struct):

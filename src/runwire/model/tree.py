@@ -6,7 +6,7 @@ from msgspec import structs
 
 from runwire.model import events as ev
 from runwire.model.events import Event
-from runwire.model.reducer import fold
+from runwire.model.reducer import Reducer, fold
 from runwire.model.selector import Selector
 from runwire.model.view import View
 
@@ -16,6 +16,7 @@ class Tree:
         self.seq = 0
         self.starts: dict[str, ev.RunStarted] = {}  # oldest first
         self.ids: set[str] = set()  # of every message, block and call, on any branch
+        self.has_state = False
         self._events: dict[str, list[Event]] = {}
         self.extend(events)
 
@@ -41,6 +42,18 @@ class Tree:
             events = _inherited(events, self.starts[retry]) + self._events[retry]
         return events
 
+    def holders(self) -> dict[str, str]:
+        """For each message, the newest run that has it, as its own or inherited."""
+        return {
+            event.message_id: run_id
+            for run_id in self.starts
+            for event in self.events_of(run_id)
+            if type(event) is ev.MessageStarted and not event.namespace
+        }
+
+    def end_of(self, run_id: str, message_id: str) -> int:
+        return _end_of_kept_messages(self.events_of(run_id), message_id)
+
     def ancestry(self, run_id: str | None) -> list[str]:
         """The runs of the branch that ends in `run_id`, oldest first."""
         runs = []
@@ -52,10 +65,10 @@ class Tree:
     def branch(self, run_id: str | None) -> list[Event]:
         return [event for run in self.ancestry(run_id) for event in self.events_of(run)]
 
-    def history(self, start: ev.RunStarted) -> View:
-        """All that comes before a new run, private side included."""
+    def history(self, start: ev.RunStarted) -> Reducer:
+        """The fold of all that comes before a new run, private side included."""
         inherited = _inherited(self.events_of(start.retry_of), start) if start.retry_of else []
-        return fold(self.branch(start.parent_run_id) + inherited)
+        return Reducer(self.branch(start.parent_run_id) + inherited)
 
     def view(self, selector: Selector, run_id: str | None = None) -> View:
         """A branch as readers see it; by default the current one."""
@@ -74,6 +87,8 @@ class Tree:
                 self.ids.add(event.message_id)
             case ev.BlockStarted():
                 self.ids.add(event.block_id)
+            case ev.StatePatched():
+                self.has_state = True
             case ev.ToolStarted():
                 self.ids.add(event.tool_call_id)
 

@@ -202,7 +202,10 @@ class Writer:
         self.abandon_calls("client")
 
     def _add(self, message: Input) -> None:
-        answered = next((self.open_calls[p.tool_call_id] for p in message.parts if isinstance(p, ToolResult)), None)
+        call_id = message.answers
+        answered = (self.open_calls.get(call_id) or self.find_call(call_id)) if call_id else None
+        if call_id and not answered:  # an adopted call that failed on its arguments
+            return
         parent = answered.message_id if answered else self._previous
         self._begin(message.role, message.id or self.outbox.new_id(), parent)
         for part in message.parts:

@@ -1,0 +1,76 @@
+"""The commands and their options. Each imports what it needs when it runs, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from runwire.dialects.registry import NAMES
+
+_DIALECT = click.Choice(NAMES, case_sensitive=False)
+_PORT = click.IntRange(0, 65535)
+_FILES = click.argument("files", nargs=-1, required=True, type=click.Path(dir_okay=False, exists=True, allow_dash=True))
+_STORE = click.option("--store", default="runwire.db", show_default=True, metavar="PATH", help="The SQLite file.")
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="runwire")
+def main() -> None:
+    """Any agent backend in, one durable event log, any frontend out."""
+
+
+@main.command()
+@click.option("--config", type=click.Path(path_type=Path), help="Default: runwire.toml, unless --upstream is given.")
+@click.option("--upstream", metavar="URL", help="A model API's base URL, served as the agent 'default'.")
+@click.option("--dialect", type=_DIALECT, help="The format that --upstream speaks.")
+@click.option("--model", help="The model to ask --upstream for.")
+@click.option("--api-key-env", metavar="NAME", help="The environment variable that holds the key for --upstream.")
+@click.option("--host", help="A loopback address. Default: 127.0.0.1.")
+@click.option("--port", type=_PORT, help="Default: 8000; 0 picks a free one.")
+@click.option("--store", metavar="PATH", help="The SQLite file. Default: runwire.db.")
+@click.option("--origin", "origins", multiple=True, metavar="ORIGIN", help="Let pages from here call. Repeatable.")
+def serve(**options: Any) -> None:
+    """Run the gateway."""
+    from runwire.cli import serving
+
+    serving.serve(**options)
+
+
+@main.command()
+@click.option("--port", type=_PORT, default=8000, show_default=True)
+def demo(port: int) -> None:
+    """Run the gateway with a scripted agent: no model, no key, no setup."""
+    from runwire.cli import serving
+
+    serving.demo(port)
+
+
+@main.command()
+@click.option("--from", "dialect", type=_DIALECT, help="Default: told from the stream.")
+@click.option("--to", "form", required=True, type=click.Choice(["events", "summary", "ag-ui"], case_sensitive=False))
+@_FILES
+def convert(dialect: str | None, form: str, files: tuple[str, ...]) -> None:
+    """Read recorded response bodies, offline. - is standard input."""
+    from runwire.cli import converting
+
+    converting.convert(dialect, form, files)
+
+
+@main.command()
+@_STORE
+@click.argument("threads", nargs=-1, required=True)
+def export(store: str, threads: tuple[str, ...]) -> None:
+    """Print threads' events as JSON Lines, private side included. The server may be running."""
+    from runwire.cli import transfer
+
+    transfer.export(store, threads)
+
+
+@main.command("import")
+@_STORE
+@_FILES
+def import_(store: str, files: tuple[str, ...]) -> None:
+    """Add exported threads to a store, all or none. - is standard input."""
+    from runwire.cli import transfer
+
+    transfer.import_(store, files)

@@ -1,0 +1,104 @@
+"""`export` and `import`: threads as JSON Lines."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+
+import click
+import msgspec
+
+from runwire.model import jsontext
+from runwire.model.events import EVENT, Event, encode_lines
+from runwire.model.grammar import Grammar, GrammarError
+from runwire.model.request import Id
+from runwire.protocols import sse
+from runwire.store.base import StoreError
+from runwire.store.log import Log
+from runwire.store.sqlite import SqliteStore
+
+
+def export(store: str, thread_ids: tuple[str, ...]) -> None:
+    async def write(log: Log) -> None:
+        for thread_id in thread_ids:
+            head = await log.head(jsontext.whole(thread_id))
+            if head is None or head.status == "erased":
+                raise click.ClickException(
+                    f"The thread {thread_id!r} {'was erased' if head else f'is not in {store}'}."
+                )
+        for thread_id in dict.fromkeys(thread_ids):
+            async for events in log.pages(thread_id):
+                click.echo(sse.escape(encode_lines(events)), nl=False)
+
+    _with_log(store, write, read_only=True)
+
+
+def import_(store: str, files: tuple[str, ...]) -> None:
+    threads = _read_threads(files)
+
+    async def add(log: Log) -> None:
+        new = [events for thread_id, events in threads.items() if not await _already_has(log, thread_id, events)]
+        await log.add_threads(new)
+        known = f"; {len(threads) - len(new)} already there" if len(new) < len(threads) else ""
+        click.echo(f"Imported {len(new)} thread(s), {sum(map(len, new))} events{known}.", err=True)
+
+    _with_log(store, add, read_only=False)
+
+
+def _read_threads(files: tuple[str, ...]) -> dict[str, list[Event]]:
+    threads: dict[str, list[Event]] = {}
+    grammars: dict[str, Grammar] = {}
+    for file in files:
+        empty = True
+        for number, line in _lines(file):
+            try:
+                event = jsontext.parse_storable(line, EVENT)
+                if event.thread_id not in threads:
+                    _check_id(event.thread_id)
+                    threads[event.thread_id], grammars[event.thread_id] = [], Grammar()
+                grammars[event.thread_id].accept(event)
+            except (msgspec.DecodeError, GrammarError) as error:
+                raise click.ClickException(f"{file}, line {number}: {error}. Nothing was imported.") from None
+            threads[event.thread_id].append(event)
+            empty = False
+        if empty:
+            raise click.ClickException(f"{file} holds no events. Nothing was imported.")
+    return threads
+
+
+def _lines(file: str) -> Iterator[tuple[int, str]]:
+    try:
+        with click.open_file(file, encoding="utf-8-sig") as source:
+            yield from ((number, line) for number, line in enumerate(source, 1) if not line.isspace())
+    except UnicodeError:
+        raise click.ClickException(f"{file} is not UTF-8 text. Nothing was imported.") from None
+
+
+def _check_id(thread_id: str) -> None:
+    try:
+        msgspec.convert(thread_id, Id)
+    except msgspec.ValidationError:
+        raise GrammarError("threadId needs 1 to 256 characters, and no spaces, slashes or control characters") from None
+
+
+async def _already_has(log: Log, thread_id: str, events: list[Event]) -> bool:
+    head = await log.head(thread_id)
+    if head is None:
+        return False
+    stored = [event async for page in log.pages(thread_id) for event in page]
+    if stored[: len(events)] != events:
+        why = "was erased from" if head.status == "erased" else "has other events in"
+        raise click.ClickException(f"The thread {thread_id!r} {why} this store. Nothing was imported.")
+    return True
+
+
+def _with_log(location: str, work: Callable[[Log], Awaitable[None]], *, read_only: bool) -> None:
+    async def run() -> None:
+        store = SqliteStore(location, read_only=read_only)
+        try:
+            await work(await Log.open(store))
+        finally:
+            await store.close()
+
+    try:
+        asyncio.run(run())
+    except StoreError as error:
+        raise click.ClickException(str(error)) from None

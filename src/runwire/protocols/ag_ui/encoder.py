@@ -1,0 +1,192 @@
+"""One run's events as one AG-UI response. Only the root agent is shown."""
+
+from collections.abc import Collection
+
+from runwire.model import events as ev
+from runwire.model.events import Event
+from runwire.model.reducer import block_of
+from runwire.model.view import Block, Run, View
+from runwire.protocols import sse
+from runwire.protocols.ag_ui import messages
+from runwire.protocols.ag_ui.messages import Json
+
+_MAX_DELTA = 1 << 20  # characters; even fully escaped they fit in one of the client's frames
+
+
+class Encoder:
+    """Text and reasoning start with their first delta, so that an empty block makes no empty message."""
+
+    def __init__(self, thread_id: str, run_id: str, held: Collection[str] = ()) -> None:
+        """`held` are the ids of the messages that the client sent, which it would double if they came back."""
+        self._ids = {"threadId": thread_id, "runId": run_id}
+        self._held = held
+        self._out: list[Json] = []
+        self._answers: set[str] = set()  # the model's open messages
+        self._targets: dict[str, tuple[str, str]] = {}  # open block: AG-UI's event type and message id
+        self._started: set[str] = set()  # AG-UI's open messages
+        self._streaming: dict[str, bool] = {}  # open call: whether any of its arguments were sent
+        self._pending: dict[str, None] = {}
+        self._finished = False
+
+    def start(self) -> bytes:
+        self._out.append({"type": "RUN_STARTED", **self._ids, "protocolVersion": "1.0"})
+        return self._take()
+
+    def restore(self, view: View) -> bytes:
+        """The thread so far. What is still being written is reopened, so that later events continue it."""
+        self._out.append({"type": "MESSAGES_SNAPSHOT", "messages": messages.snapshot(view)})
+        if view.state != {}:
+            self._send("STATE_SNAPSHOT", snapshot=view.state)
+        for message in view.messages:
+            if message.status == "generating" and message.role == "assistant":
+                self._answers.add(message.id)
+                for block in message.blocks:
+                    if block.open:
+                        self._aim(block, message.id)
+        for call in view.tool_calls:
+            if call.status == "started":
+                self._start_call(call.id, call.name, call.message_id)
+                self._add_arguments(call.id, call.arguments_text)
+            if call.pending and call.executor == "client":
+                self._pending[call.id] = None
+        return self._take()
+
+    def encode(self, events: list[Event]) -> bytes:
+        for event in events:
+            if type(event) is ev.BlockDelta:
+                if target := self._targets.get(event.block_id):
+                    self._add_text(*target, event.delta)
+            elif event.namespace:
+                continue
+            elif isinstance(event, ev.MessageEvent):
+                self._encode_message(event)
+            elif isinstance(event, ev.ToolEvent):
+                self._encode_tool(event)
+            else:
+                self._encode_other(event)
+        return self._take()
+
+    def repeat_ending(self, run: Run) -> bytes:
+        self._finish(run.status, run.usage, run.error, {"finish": run.finish} if run.finish else {})
+        return self._take()
+
+    def end_history(self, last: Run | None) -> bytes:
+        """Loading a thread succeeds however its last run ended; a client shows a `RUN_ERROR` as a new failure."""
+        self._finish("complete", None, None, {"lastRun": last} if last else {})
+        return self._take()
+
+    def close(self) -> bytes:
+        """Clients take a stream that just stops for a success."""
+        if not self._finished:
+            error = ev.Error("stream_interrupted", "The server ended this stream early. Load the thread again.")
+            self._finish("failed", None, error, {})
+        return self._take()
+
+    def _encode_message(self, event: ev.MessageEvent) -> None:
+        match event:
+            case ev.MessageStarted(role="assistant") if event.message_id not in self._held:
+                self._answers.add(event.message_id)
+            case ev.BlockStarted() if event.message_id in self._answers:
+                block = block_of(event)
+                self._aim(block, event.message_id)
+                if content := messages.activity(block):
+                    self._send("ACTIVITY_SNAPSHOT", messageId=block.id, activityType=block.kind, content=content)
+            case ev.BlockFinished() if self._targets.pop(event.block_id, None) and event.block_id in self._started:
+                self._started.remove(event.block_id)
+                self._send("REASONING_MESSAGE_END", messageId=event.block_id)
+                self._send("REASONING_END", messageId=event.block_id)
+            case ev.MessageFinished():
+                self._answers.discard(event.message_id)
+                if event.message_id in self._started:
+                    self._started.remove(event.message_id)
+                    self._send("TEXT_MESSAGE_END", messageId=event.message_id)
+
+    def _encode_tool(self, event: ev.ToolEvent) -> None:
+        match event:
+            case ev.ToolStarted() if event.message_id not in self._held:
+                self._start_call(event.tool_call_id, event.name, event.message_id)
+                if event.executor == "client":
+                    self._pending[event.tool_call_id] = None
+            case ev.ToolDelta() if event.tool_call_id in self._streaming:
+                self._add_arguments(event.tool_call_id, event.delta)
+            case ev.ToolReady() if event.tool_call_id in self._streaming:
+                if not self._streaming[event.tool_call_id]:
+                    self._add_arguments(event.tool_call_id, messages.arguments_text("", event.arguments))
+                self._end_call(event.tool_call_id)
+            case ev.ToolFinished():
+                self._end_call(event.tool_call_id)
+                self._pending.pop(event.tool_call_id, None)
+                # A call that was cut or malformed gets a result too: clients run those that have none.
+                if event.message_id not in self._held:
+                    id = messages.result_id(event.tool_call_id, event.message_id)
+                    content = messages.result_text(event.status, event.result)
+                    self._send("TOOL_CALL_RESULT", messageId=id, toolCallId=event.tool_call_id, content=content)
+
+    def _encode_other(self, event: Event) -> None:
+        match event:
+            case ev.RunFinished():
+                self._finish(event.status, event.usage, event.error, {"finish": event.finish} if event.finish else {})
+            case ev.StatePatched(patch=[{"op": "replace", "path": "", "value": state}]):
+                self._send("STATE_SNAPSHOT", snapshot=state)
+            case ev.StatePatched():
+                self._send("STATE_DELTA", delta=event.patch)
+            case ev.Custom():
+                self._send("CUSTOM", name=event.channel.removeprefix("custom:"), value=event.data)
+
+    def _aim(self, block: Block, message_id: str) -> None:
+        """AG-UI has one text to a message, and a message of its own for each piece of reasoning."""
+        if block.kind == "text":
+            self._targets[block.id] = "TEXT_MESSAGE_CONTENT", message_id
+        elif block.kind == "reasoning":
+            self._targets[block.id] = "REASONING_MESSAGE_CONTENT", block.id
+
+    def _add_text(self, type: str, id: str, delta: str) -> None:
+        if id not in self._started and delta:
+            self._started.add(id)
+            if type == "TEXT_MESSAGE_CONTENT":
+                self._send("TEXT_MESSAGE_START", messageId=id, role="assistant")
+            else:
+                self._send("REASONING_START", messageId=id)
+                self._send("REASONING_MESSAGE_START", messageId=id, role="reasoning")
+        for at in range(0, len(delta), _MAX_DELTA):
+            self._out.append({"type": type, "messageId": id, "delta": delta[at : at + _MAX_DELTA]})
+
+    def _start_call(self, id: str, name: str, message_id: str | None) -> None:
+        self._streaming[id] = False
+        parent = {"parentMessageId": message_id} if message_id else {}
+        self._send("TOOL_CALL_START", toolCallId=id, toolCallName=name, **parent)
+
+    def _add_arguments(self, id: str, delta: str) -> None:
+        for at in range(0, len(delta), _MAX_DELTA):
+            self._streaming[id] = True
+            self._send("TOOL_CALL_ARGS", toolCallId=id, delta=delta[at : at + _MAX_DELTA])
+
+    def _end_call(self, id: str) -> None:
+        if self._streaming.pop(id, None) is not None:
+            self._send("TOOL_CALL_END", toolCallId=id)
+
+    def _finish(self, status: str, usage: ev.Usage | None, error: ev.Error | None, metadata: Json) -> None:
+        self._finished = True
+        extras: Json = {"metadata": metadata} if metadata else {}
+        if usage:
+            counts = {
+                "inputTokens": usage.input,
+                "outputTokens": usage.output,
+                "reasoningTokens": usage.reasoning,
+                "cachedInputTokens": usage.cached,
+            }
+            extras["usage"] = [{name: count for name, count in counts.items() if count is not None}]
+        if error:
+            self._send("RUN_ERROR", message=error.message, code=error.code, **extras)
+            return
+        outcome: Json = {"type": "cancelled" if status == "cancelled" else "success"}
+        if self._pending and status != "cancelled":
+            outcome["pendingToolCallIds"] = list(self._pending)
+        self._send("RUN_FINISHED", **self._ids, outcome=outcome, **extras)
+
+    def _send(self, type: str, **fields: object) -> None:
+        self._out.append({"type": type, **fields})
+
+    def _take(self) -> bytes:
+        out, self._out = self._out, []
+        return sse.frames(out)

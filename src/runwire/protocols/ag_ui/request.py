@@ -1,0 +1,116 @@
+"""An AG-UI `RunAgentInput`, read as a start. Unknown fields are normal here, and ignored."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from runwire.model.errors import Problem
+from runwire.model.request import Context, File, Id, Image, Input, Part, PastCall, Start, Text, Tool, ToolResult
+
+LEFT_OUT = "about:blank"  # stands for media in a history that would be too large with it
+
+
+class Wire(Struct, rename="camel"):
+    pass
+
+
+class Source(Wire):
+    type: Literal["data", "url", "file"]
+    value: str
+    mime_type: str | None = None
+
+
+class ContentPart(Wire):
+    type: Literal["text", "image", "audio", "video", "document", "binary"]
+    text: str = ""
+    source: Source | None = None
+    metadata: Any = None
+    # Clients from before 1.0 send a flat `binary` part.
+    mime_type: str | None = None
+    data: str | None = None
+    url: str | None = None
+    filename: str | None = None
+
+
+class Function(Wire):
+    name: str
+    arguments: str = ""
+
+
+class ToolCall(Wire):
+    id: str
+    function: Function
+
+
+class Message(Wire):
+    id: Id
+    role: Literal["user", "assistant", "tool", "system", "developer", "reasoning", "activity"]
+    content: str | list[ContentPart] | dict[str, Any] | None = None
+    tool_calls: list[ToolCall] | None = None
+    tool_call_id: str | None = None
+    error: str | None = None
+    subagent_run_id: str | None = None
+
+
+class RunAgentInput(Wire):
+    thread_id: Id
+    run_id: Id | None = None
+    messages: list[Message] = []
+    tools: list[Tool] | None = None
+    context: list[Context] | None = None
+    state: Any = None
+
+    def start(self, agent: str) -> Start:
+        """The server owns the prompt, so system messages are dropped; reasoning comes back from the log."""
+        inputs = [_input(message) for message in self.messages if not message.subagent_run_id]
+        return Start(
+            self.thread_id,
+            agent,
+            [message for message in inputs if message],
+            whole_history=True,
+            run_id=self.run_id,
+            if_busy="cancel",  # the client's Stop only closes the connection, so its next message has to end the run
+            context=self.context or [],
+            tools=self.tools or [],
+            state=self.state or None,  # a client that has no state sends {}
+        )
+
+
+def _input(message: Message) -> Input | None:
+    content = message.content or ""
+    if message.role not in ("user", "assistant", "tool"):
+        return None
+    if isinstance(content, dict):
+        raise Problem(400, "invalid_request", f"The content of message {message.id!r} must be text or a list of parts.")
+    parts: list[Part] = [Text(content)] if isinstance(content, str) else [p for c in content if (p := _part(c))]
+    if message.role == "tool":
+        if not message.tool_call_id:
+            raise Problem(400, "invalid_request", f"The tool message {message.id!r} needs a toolCallId.")
+        text = "\n".join(part.text for part in parts if isinstance(part, Text))
+        result = ToolResult(
+            message.tool_call_id, text or message.error or "", "failure" if message.error else "success"
+        )
+        return Input("tool", [result, *(part for part in parts if not isinstance(part, Text))], message.id)
+    parts = [part for part in parts if part != Text("")]
+    if message.role == "assistant":
+        parts += [PastCall(call.id, call.function.name, call.function.arguments) for call in message.tool_calls or []]
+    return Input(message.role, parts, message.id)
+
+
+def _part(part: ContentPart) -> Part | None:
+    if part.type == "text":
+        return Text(part.text)
+    source = part.source or Source("data" if part.data else "url", part.data or part.url or "", part.mime_type)
+    if source.value == LEFT_OUT:
+        return None
+    inline = source.type == "data" and not source.value.startswith("data:")
+    name = part.metadata.get("filename") if isinstance(part.metadata, dict) else None
+    url = f"data:{(source.mime_type or '').replace(' ', '')};base64,{source.value}" if inline else source.value
+    is_image = part.type == "image" or (source.mime_type or "").startswith("image/")
+    try:
+        fields = {"url": url, "mediaType": source.mime_type, "name": name or part.filename}
+        return msgspec.convert(fields, Image) if is_image else msgspec.convert(fields, File)
+    except msgspec.ValidationError:
+        detail = f"A part of type {part.type!r} needs base64 data with its mimeType, or an http(s) URL."
+        raise Problem(400, "invalid_request", detail) from None

@@ -1,0 +1,53 @@
+"""An agent: what a client addresses, and the backends behind it."""
+
+import hashlib
+import math
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
+
+from runwire.backends.adapter import Adapter
+from runwire.model.errors import Problem
+
+
+class Sampling(msgspec.Struct):
+    temperature: Annotated[float, Meta(ge=0)] = 1
+    top_p: Annotated[float, Meta(ge=0, le=1)] = 1
+    max_tokens: Annotated[int, Meta(ge=1)] = 1
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    adapter: Adapter
+    weight: float = 1
+
+
+@dataclass(frozen=True)
+class Agent:
+    name: str
+    backends: list[Backend]
+    instructions: str | None = None
+    client_params: list[str] = field(default_factory=lambda: list(Sampling.__struct_fields__))
+
+    def backend_for(self, thread_id: str) -> Backend:
+        """A weighted draw that always comes out the same for one thread (rendezvous hashing)."""
+
+        def score(backend: Backend) -> float:
+            digest = hashlib.blake2b(f"{backend.name} {thread_id}".encode(), digest_size=6).digest()
+            return backend.weight / -math.log((int.from_bytes(digest) + 1) / (2**48 + 1))
+
+        return max(self.backends, key=score)
+
+    def check_params(self, params: dict[str, Any]) -> None:
+        for name in params:
+            if name not in self.client_params:
+                allowed = ", ".join(self.client_params) or "none"
+                detail = f"The agent {self.name!r} does not let clients set {name!r}. It allows: {allowed}."
+                raise Problem(400, "param_not_allowed", detail)
+        try:
+            msgspec.convert(params, Sampling)
+        except msgspec.ValidationError as error:
+            raise Problem(400, "invalid_request", f"In params: {error}.") from None

@@ -1,0 +1,82 @@
+"""Reading requests, and answering in JSON or with an RFC 9457 problem document."""
+
+import logging
+from http import HTTPStatus
+from typing import Any, TypeVar
+
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+
+from runwire.model import jsontext
+from runwire.model.errors import Problem
+from runwire.store.base import StoreError
+
+T = TypeVar("T")
+
+logger = logging.getLogger("runwire")
+
+MAX_BODY = 64 << 20
+
+
+class ProblemDocument(msgspec.Struct):
+    type: str
+    title: str
+    status: int
+    code: str
+    detail: str
+
+
+def json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(
+        jsontext.encode(value), status, {"Cache-Control": "no-store", **(headers or {})}, "application/json"
+    )
+
+
+async def read_body(request: Request, decoder: msgspec.json.Decoder[T]) -> T:
+    too_large = Problem(413, "body_too_large", f"The request's body is over the limit of {MAX_BODY >> 20} MiB.")
+    if int(request.headers.get("content-length", 0)) > MAX_BODY:
+        raise too_large
+    body = bytearray()
+    try:
+        async for data in request.stream():
+            body += data
+            if len(body) > MAX_BODY:
+                raise too_large
+        return jsontext.parse_storable(bytes(body.removeprefix(b"\xef\xbb\xbf")), decoder)
+    except ClientDisconnect:
+        raise Problem(400, "invalid_request", "The connection closed before the body was complete.") from None
+    except msgspec.ValidationError as error:
+        raise Problem(400, "invalid_request", f"The body does not fit this route: {error}.") from None
+    except msgspec.DecodeError as error:
+        raise Problem(400, "invalid_json", f"The body must be a JSON object in UTF-8: {error}.") from None
+
+
+def read_query(request: Request, kind: type[T]) -> T:
+    """A repeated parameter is a list, as if its values had been joined by commas."""
+    query = {name: ",".join(request.query_params.getlist(name)) for name in request.query_params}
+    try:
+        return msgspec.convert(query, kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise Problem(400, "invalid_query", f"The query does not fit this route: {error}.") from None
+
+
+def as_problem(error: Exception) -> Problem:
+    if isinstance(error, Problem):
+        return error
+    if isinstance(error, HTTPException):
+        code = HTTPStatus(error.status_code).name.lower()
+        return Problem(error.status_code, code, f"{error.detail}. /openapi.json lists the routes.")
+    if isinstance(error, StoreError):
+        logger.error("%s", error)
+        return Problem(503, "store_unavailable", "The store cannot be read or written. The server's log says why.")
+    return Problem(500, "internal_error", "The request failed inside the server. Its log has the details.")
+
+
+def problem_response(error: Exception) -> Response:
+    problem = as_problem(error)
+    title = HTTPStatus(problem.status).phrase
+    document = ProblemDocument("about:blank", title, problem.status, problem.code, problem.detail)
+    headers = {"Retry-After": "1"} if problem.status == 503 else getattr(error, "headers", None)
+    return Response(jsontext.storable(document), problem.status, headers, "application/problem+json")

@@ -1,0 +1,171 @@
+"""The routes under /v1."""
+
+import base64
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from starlette.requests import Request
+from starlette.responses import Response
+
+from runwire.model.errors import Problem
+from runwire.model.events import RunEnding
+from runwire.model.jsontext import encode
+from runwire.model.reducer import States
+from runwire.model.request import Id
+from runwire.model.selector import Selector
+from runwire.protocols import native
+from runwire.runtime.runtime import Runtime
+from runwire.runtime.thread import Batch, Reader, Thread
+from runwire.server.http import json_response, read_body, read_query
+from runwire.server.streams import EventStream, Streams
+from runwire.store.base import Head
+
+Count = Annotated[int, Meta(ge=0, le=2**53)]
+PageSize = Annotated[int, Meta(ge=1, le=1000)]
+
+# No blank line follows: once they have seen an id, some parsers take a comment and a blank line for an empty event.
+_PING = b": ping\n"
+_START = msgspec.json.Decoder(native.StartRun)
+
+
+class Selection(Struct, forbid_unknown_fields=True):
+    channels: str | None = None
+    namespaces: str | None = None
+    depth: Count | None = None
+
+    def selector(self) -> Selector:
+        return Selector.parse(self.channels, self.namespaces, self.depth)
+
+
+class EventsQuery(Selection):
+    after: Count = 0
+    follow: Literal["true", "run", "false"] = "true"
+
+
+class ViewQuery(Selection):
+    run: str | None = None
+    at: Count | None = None
+    limit: PageSize = 200
+    before: Count | None = None
+
+
+class ListQuery(Struct, forbid_unknown_fields=True):
+    limit: PageSize = 50
+    cursor: str | None = None
+
+
+class RunAccepted(Struct, rename="camel"):
+    thread_id: str
+    run_id: str
+    after: int  # the cursor from which the run's events are read
+
+
+class RunEnded(Struct, rename="camel"):
+    run_id: str
+    status: RunEnding
+
+
+class ThreadList(Struct):
+    threads: list[Head]
+    cursor: str | None  # of the next page, if there is one
+
+
+class NativeApi:
+    def __init__(self, runtime: Runtime, streams: Streams) -> None:
+        self._runtime = runtime
+        self._streams = streams
+
+    async def start_run(self, request: Request) -> Response:
+        """Start a run, and its thread if that is new. With `Accept: text/event-stream` the answer is its events."""
+        thread_id, selector = _thread_id(request), read_query(request, Selection).selector()
+        resumed = _last_event_id(request)
+        started = await self._runtime.start((await read_body(request, _START)).start(thread_id))
+        assert started.run_id, "a native request always holds something new"
+        if "text/event-stream" in request.headers.get("accept", "").lower():
+            after = started.before if started.is_new else max(started.before, resumed or 0)
+            reader = Reader(self._runtime.log, _reaching(started.thread, after), after, run=started.run_id)
+            return await self._stream(started.thread, reader, selector)
+        return json_response(RunAccepted(thread_id, started.run_id, started.before), 202)
+
+    async def read_events(self, request: Request) -> Response:
+        """A thread's events after a cursor, as SSE with `seq` as the id. `Last-Event-ID` overrides `after`."""
+        query, resumed = read_query(request, EventsQuery), _last_event_id(request)
+        selector, after = query.selector(), query.after if resumed is None else resumed
+        thread = _reaching(await self._runtime.thread(_thread_id(request)), after)
+        last = thread.seq if query.follow == "false" or request.method == "HEAD" else None
+        reader = Reader(self._runtime.log, thread, after, last=last, stay=query.follow == "true")
+        return await self._stream(thread, reader, selector)
+
+    async def read_thread(self, request: Request) -> Response:
+        """A branch's view and its cursor, newest page first."""
+        query = read_query(request, ViewQuery)
+        selector = query.selector()
+        thread = _reaching(await self._runtime.thread(_thread_id(request)), query.at or 0)
+        tree = await self._runtime.tree(thread, thread.seq if query.at is None else query.at)
+        if query.run is not None and query.run not in tree.starts:
+            raise Problem(404, "unknown_run", f"There is no run {query.run!r} in this thread.")
+        return json_response(tree.view(selector, query.run).page(query.limit, query.before))
+
+    async def list_threads(self, request: Request) -> Response:
+        """Threads, those with the latest start or end of a run first."""
+        query = read_query(request, ListQuery)
+        try:
+            before = query.cursor and msgspec.json.decode(
+                base64.urlsafe_b64decode(query.cursor), type=tuple[Count, str]
+            )
+        except ValueError:
+            raise Problem(400, "invalid_query", "The cursor is not one that this route gave out.") from None
+        heads = await self._runtime.log.heads(query.limit + 1, before or None)
+        page = heads[: query.limit]
+        cursor = base64.urlsafe_b64encode(encode((page[-1].updated_at, page[-1].id))).decode() if heads != page else None
+        return json_response(ThreadList(page, cursor))
+
+    async def cancel_run(self, request: Request) -> Response:
+        """Stop a run and its backend's work, keeping its output. A run that has ended stays as it ended."""
+        run_id = request.path_params["runId"]
+        return json_response(RunEnded(run_id, await self._runtime.cancel(_thread_id(request), run_id)))
+
+    async def erase_thread(self, request: Request) -> Response:
+        """Erase a thread for good, cancelling its active run."""
+        await self._runtime.erase(_thread_id(request))
+        return Response(status_code=204)
+
+    async def _stream(self, thread: Thread, reader: Reader, selector: Selector) -> Response:
+        states = States()
+        if selector.wants_values:
+            earlier = Reader(self._runtime.log, thread, 0, last=reader.cursor)
+            while batch := await earlier.next():
+                states.follow(batch.events)
+
+        def encode_batch(batch: Batch) -> bytes:
+            if selector.wants_values:
+                return native.frames(selector.select(batch.events, states))
+            if selector not in batch.encodings:
+                batch.encodings[selector] = native.frames(selector.select(batch.events))
+            return batch.encodings[selector]
+
+        return EventStream(self._streams, reader, encode_batch, ping=_PING)
+
+
+def _thread_id(request: Request) -> str:
+    try:
+        return msgspec.convert(request.path_params["threadId"], Id)
+    except msgspec.ValidationError:
+        detail = "A thread's id has at most 256 characters, and no spaces, slashes or control characters."
+        raise Problem(400, "invalid_request", detail) from None
+
+
+def _last_event_id(request: Request) -> int | None:
+    header = request.headers.get("last-event-id")
+    try:
+        return msgspec.convert(header, Count, strict=False) if header else None
+    except msgspec.ValidationError:
+        raise Problem(400, "invalid_cursor", "Last-Event-ID must be the seq of an event.") from None
+
+
+def _reaching(thread: Thread, cursor: int) -> Thread:
+    if cursor > thread.seq:
+        detail = f"The cursor {cursor} is past the thread's end, {thread.seq}. Load the thread again, and use its seq."
+        raise Problem(400, "cursor_past_end", detail)
+    return thread

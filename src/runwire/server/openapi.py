@@ -1,0 +1,57 @@
+"""The API's description, made from the route table and the types that the routes really use."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+
+from runwire.server.http import ProblemDocument
+
+
+@dataclass(frozen=True)
+class Operation:
+    method: str
+    path: str
+    handler: Callable[[Request], Awaitable[Response]]
+    status: int = 200
+    answer: Any = None
+    events: Any = None  # the type of each SSE payload, if it streams
+    query: Any = None
+    body: Any = None
+
+
+def describe(operations: list[Operation]) -> dict[str, Any]:
+    types = [ProblemDocument, *{kind: None for op in operations for kind in (op.answer, op.events, op.body) if kind}]
+    refs, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
+    schemas = dict(zip(types, refs, strict=True))
+    for component in components.values():
+        component.get("properties", {}).pop("private", None)
+    paths: dict[str, dict[str, Any]] = {}
+    for operation in operations:
+        paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(operation, schemas)
+    info = {"title": "runwire", "version": version("runwire")}
+    return {"openapi": "3.1.0", "info": info, "paths": paths, "components": {"schemas": components}}
+
+
+def _describe(operation: Operation, schemas: dict[Any, Any]) -> dict[str, Any]:
+    def content(media_type: str, kind: Any) -> dict[str, Any]:
+        return {"content": {media_type: {"schema": schemas[kind]}}} if kind else {}
+
+    parameters = [
+        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+        for name in re.findall(r"{(\w+)}", operation.path)
+    ]
+    for field in msgspec.structs.fields(operation.query) if operation.query else ():
+        parameters.append({"name": field.name, "in": "query", "schema": msgspec.json.schema(field.type)})
+    responses = {str(operation.status): {"description": "Done.", **content("application/json", operation.answer)}}
+    if operation.events:
+        responses["200"] = {"description": "One of these per event.", **content("text/event-stream", operation.events)}
+    responses["default"] = {"description": "Refused.", **content("application/problem+json", ProblemDocument)}
+    body = {"requestBody": {"required": True, **content("application/json", operation.body)}} if operation.body else {}
+    names = {"operationId": operation.handler.__name__, "description": operation.handler.__doc__}
+    return {**names, "parameters": parameters, **body, "responses": responses}

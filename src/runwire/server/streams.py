@@ -1,0 +1,104 @@
+"""Responses that follow a thread's log."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
+
+from runwire.runtime.thread import Batch, Reader
+from runwire.store.base import StoreError
+
+logger = logging.getLogger("runwire")
+
+_HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
+_STALLED_SWEEPS = 8  # a reader that takes nothing for four heartbeats is dropped, and can resume from its cursor
+
+
+class Streams:
+    """The open responses. One sweep serves their heartbeats and timeouts, so that none needs a timer."""
+
+    def __init__(self, heartbeat: float) -> None:
+        self.open: set[EventStream] = set()
+        self._heartbeat = heartbeat
+
+    async def sweep(self) -> None:
+        while True:
+            await asyncio.sleep(self._heartbeat / 2)
+            for stream in self.open:
+                stream.sweep()
+
+    def close(self) -> None:
+        for stream in self.open:
+            stream.reader.stop(at_once=False)
+
+
+class EventStream(Response):
+    media_type = "text/event-stream"
+
+    def __init__(
+        self,
+        streams: Streams,
+        reader: Reader,
+        encode: Callable[[Batch], bytes],
+        *,
+        ping: bytes,
+        first: bytes = b"",
+        last: Callable[[], bytes] = bytes,
+    ) -> None:
+        """`last` gives what must still be said when the reader ends."""
+        self.reader = reader
+        self.status_code = 200
+        self.init_headers(_HEADERS)
+        self._streams = streams
+        self._encode = encode
+        self._ping = ping
+        self._first = first
+        self._last = last
+        self._quiet = 0  # sweeps since the last write was taken
+        self._deadline = asyncio.timeout(None)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        watcher = asyncio.create_task(self._watch(receive))
+        try:
+            async with self._deadline:
+                self._streams.open.add(self)
+                await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+                await self._follow(send)
+        except (TimeoutError, OSError):
+            pass
+        finally:
+            self._streams.open.discard(self)
+            self.reader.stop()
+            watcher.cancel()
+
+    def sweep(self) -> None:
+        self._quiet += 1
+        if self._quiet == _STALLED_SWEEPS:
+            self._deadline.reschedule(0)
+        elif self._quiet > 1:
+            self.reader.nudge()
+
+    async def _follow(self, send: Send) -> None:
+        body, self._first = self._first or self._ping, b""  # a first byte at once, for proxies
+        try:
+            while True:
+                if body:
+                    await send({"type": "http.response.body", "body": body, "more_body": True})
+                    self._quiet = 0
+                batch = await self.reader.next()
+                if batch is None:
+                    break
+                body = self._encode(batch) or (self._ping if self._quiet > 1 else b"")
+        except StoreError as error:
+            logger.error("%s", error)
+            await send({"type": "http.response.body", "body": self._last(), "more_body": True})
+            return  # an unfinished response, so that it cannot pass for the end of the log
+        await send({"type": "http.response.body", "body": self._last()})
+
+    async def _watch(self, receive: Receive) -> None:
+        """Sending to a closed connection fails silently; this is the only way to learn of it."""
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        self.reader.stop()

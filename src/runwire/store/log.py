@@ -1,0 +1,165 @@
+"""Every thread's events, by `seq`.
+
+An append is one journal row for all threads. The same bytes stay in memory as each thread's tail until they are
+a few seconds old, and then move into a chunk as part of a later commit. Reads never touch the journal.
+"""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterator, Mapping
+from itertools import islice
+from time import monotonic
+
+from msgspec import Struct
+
+from runwire.model.events import EVENT, Event, RunFinished, RunStarted, encode_lines
+from runwire.store.base import PAGE_BYTES, Chunk, Commit, Head, Store, StoreError
+
+TAIL_SECONDS = 4.0
+_CHUNKS_PER_COMMIT = 32  # spreads the moves out, so that no commit is slow
+
+
+class _Tail(Struct, gc=False):
+    chunk: Chunk
+    journal_id: int  # the oldest row that it stands on
+    due: float
+
+
+class Log:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._tails: dict[str, _Tail] = {}  # oldest first
+        self._full: set[str] = set()
+        self._journal_id = 0
+        self._writing = asyncio.Lock()
+
+    @classmethod
+    async def open(cls, store: Store) -> "Log":
+        """Take up what the journal holds beyond the chunks, as it does after a crash. Writes nothing."""
+        log = cls(store)
+        journaled: defaultdict[str, list[Event]] = defaultdict(list)
+        for log._journal_id, lines in await store.journal():
+            for event in EVENT.decode_lines(lines):
+                journaled[event.thread_id].append(event)
+        for thread_id, events in journaled.items():
+            head = await store.head(thread_id)
+            if head and head.status != "erased" and (fresh := [event for event in events if event.seq > head.seq]):
+                log._tails[thread_id] = _Tail(Chunk(thread_id, fresh[0].seq, fresh[-1].seq, _lines(fresh)), 0, 0)
+        return log
+
+    async def append(self, batches: Mapping[str, list[Event]]) -> None:
+        """Store numbered events of any threads in one synced commit. If it raises, it may be repeated."""
+        encoded = [encode_lines(events) for events in batches.values()]
+        heads = [head for events in batches.values() if (head := _head_after(events))]
+        async with self._writing:
+            journal_id = self._journal_id + 1
+            await self._commit(Commit(heads, journal=(journal_id, b"".join(encoded))), self._due())
+            self._journal_id, due = journal_id, monotonic() + TAIL_SECONDS
+            for (thread_id, events), lines in zip(batches.items(), encoded, strict=True):
+                tail = self._tails.get(thread_id)
+                if tail is None:
+                    tail = _Tail(Chunk(thread_id, events[0].seq, 0, bytearray()), journal_id, due)
+                    self._tails[thread_id] = tail
+                chunk = tail.chunk
+                chunk.last = events[-1].seq
+                chunk.lines += lines
+                if len(chunk.lines) >= PAGE_BYTES:
+                    self._full.add(thread_id)
+
+    async def add_threads(self, threads: list[list[Event]]) -> None:
+        """Store whole new threads, all or none."""
+        heads = [head for events in threads if (head := _head_after(events))]
+        async with self._writing:
+            await self.store.commit(Commit(heads, [chunk for events in threads for chunk in _chunks(events)]))
+
+    async def read(self, thread_id: str, after: int) -> list[Event]:
+        """The next page of events; none at the end."""
+        tail = self._tails.get(thread_id)
+        if tail and tail.chunk.first <= after + 1:
+            chunks = [tail.chunk]
+        else:
+            chunks = await self.store.read(thread_id, after)
+        events = [event for chunk in chunks for event in EVENT.decode_lines(chunk.lines)]
+        del events[: max(0, after + 1 - chunks[0].first) if chunks else 0]
+        if events and (events[0].seq, events[-1].seq) != (after + 1, after + len(events)):
+            raise StoreError(f"The store is damaged: events of {thread_id} after {after} are missing.")
+        return events
+
+    async def pages(self, thread_id: str, after: int = 0) -> AsyncIterator[list[Event]]:
+        while events := await self.read(thread_id, after):
+            after = events[-1].seq
+            yield events
+
+    async def head(self, thread_id: str) -> Head | None:
+        tail = self._tails.get(thread_id)  # before the read, during which it may move into a chunk
+        head = await self.store.head(thread_id)
+        if head and tail:
+            head.seq = max(head.seq, tail.chunk.last)
+        return head
+
+    async def heads(self, limit: int, before: tuple[int, str] | None = None) -> list[Head]:
+        tails = self._tails.copy()
+        heads = await self.store.heads(limit, before)
+        for head in heads:
+            if tail := tails.get(head.id):
+                head.seq = max(head.seq, tail.chunk.last)
+        return heads
+
+    async def tidy(self) -> None:
+        """Move the tails that are due, for when no append comes along to take them."""
+        while self._due():
+            async with self._writing:
+                await self._commit(Commit(), self._due())
+
+    async def erase(self, thread_id: str) -> None:
+        async with self._writing:
+            await self._commit(Commit(), list(self._tails))  # any journal row may hold some of it
+            await self.store.erase(thread_id)
+
+    async def flush(self) -> None:
+        """Empty the journal."""
+        async with self._writing:
+            await self._commit(Commit(), list(self._tails))
+
+    def _due(self) -> list[str]:
+        now = monotonic()
+        oldest = islice(self._tails.items(), _CHUNKS_PER_COMMIT)
+        return list(self._full.union(thread_id for thread_id, tail in oldest if tail.due <= now))
+
+    async def _commit(self, commit: Commit, moving: list[str]) -> None:
+        commit.chunks = [self._tails[thread_id].chunk for thread_id in moving]
+        if moving or not commit.journal:
+            moved = set(moving)
+            staying = (tail.journal_id for thread_id, tail in self._tails.items() if thread_id not in moved)
+            commit.drop_journal_before = next(staying, self._journal_id + 1)
+        await self.store.commit(commit)
+        for thread_id in moving:
+            del self._tails[thread_id]
+            self._full.discard(thread_id)
+
+
+def _lines(events: list[Event]) -> bytearray:
+    return bytearray(encode_lines(events))
+
+
+def _chunks(events: list[Event]) -> Iterator[Chunk]:
+    chunk = Chunk(events[0].thread_id, 1, 0, bytearray())
+    for event in events:
+        if len(chunk.lines) >= PAGE_BYTES:
+            yield chunk
+            chunk = Chunk(chunk.thread_id, event.seq, 0, bytearray())
+        chunk.last = event.seq
+        chunk.lines += encode_lines([event])
+    yield chunk
+
+
+def _head_after(events: list[Event]) -> Head | None:
+    """The thread's row, if these events start or finish a run."""
+    head = None
+    for event in events:
+        if type(event) is RunStarted:
+            head = Head(event.thread_id, event.agent, event.run_id, "running", events[0].time, event.time)
+        elif type(event) is RunFinished:
+            agent = head.agent if head else None
+            head = Head(event.thread_id, agent, event.run_id, event.status, events[0].time, event.time)
+    return head
