@@ -12,6 +12,7 @@ from runwire.dialects.base import BodyReader
 from runwire.model.errors import RunFailure
 from runwire.model.writer import Writer
 
+_PAUSES_ABOVE = 1024  # bytes; aiohttp has not paused its parser for a read smaller than this
 _AFTER_FINISH = 5.0  # seconds to wait for usage and the terminal marker, once the model has said why it stopped
 
 
@@ -41,14 +42,12 @@ class Relay(asyncio.Protocol):
     async def run(self, first_byte_at: float, first_byte: float, idle: float) -> None:
         """Read to the end of the answer, or raise `RunFailure`."""
         self._take()
-        if self._transport and not self._content.is_eof():
+        if self._transport:
             self._transport.set_protocol(self)
-        while not (self._error or self._reader.ended or self._content.at_eof() or self._content.exception()):
-            if self._writer.full and self._transport:
-                self._transport.pause_reading()
-                await self._writer.drain()
-                self._transport.resume_reading()
-                self._last_read = monotonic()
+        while self._transport and not (self._error or self._reader.ended):
+            if self._writer.full:
+                await self._hold(self._transport)
+                continue
             limit = min(idle, _AFTER_FINISH) if self._writer.reason else idle
             left = (first_byte_at if self._last_read is None else self._last_read + limit) - monotonic()
             if left <= 0:
@@ -58,10 +57,20 @@ class Relay(asyncio.Protocol):
             with suppress(TimeoutError):
                 async with asyncio.timeout(min(left, idle, _AFTER_FINISH)):
                     await self._attention.wait()
-        if self._error:
-            raise self._error
         lost = self._content.exception()
+        if self._error and self._error is not lost:
+            raise self._error
         return self._reader.close(failures.truncated(repr(lost)) if lost else None)
+
+    async def _hold(self, transport: asyncio.Transport) -> None:
+        """The backend is ahead of the disk, so it is left to wait."""
+        transport.pause_reading()
+        try:
+            await self._writer.drain()
+        finally:
+            if not transport.is_closing():
+                transport.resume_reading()
+        self._last_read = monotonic()
 
     def data_received(self, data: bytes) -> None:
         self._inner.data_received(data)
@@ -83,15 +92,18 @@ class Relay(asyncio.Protocol):
         self._inner.resume_writing()
 
     def _take(self) -> None:
-        content, reader = self._content, self._reader
+        content = self._content
         try:
-            while not self._error and not content.exception() and (data := content.read_nowait()):
+            # If aiohttp had paused its parser, taking the bytes makes it go on, so there may be more.
+            while not self._error and (data := content.read_nowait()):
                 self._last_read = monotonic()
-                reader.feed(data)
+                self._reader.feed(data)
+                if len(data) < _PAUSES_ABOVE:
+                    break
         except Exception as error:
             self._error = error
-        if content.is_eof() and self._transport:  # the connection is back in the pool
+        if self._transport and content.is_eof():  # the connection is back in the pool
             self._transport.set_protocol(self._inner)
             self._transport = None
-        if self._transport is None or self._error or reader.ended or self._writer.full or content.exception():
+        if not self._transport or self._error or self._reader.ended or self._writer.full:
             self._attention.set()

@@ -25,7 +25,7 @@ def now_ms() -> int:
 class Committer:
     def __init__(self, log: Log) -> None:
         self.busy: set[Thread] = set()  # those with an active run
-        self.failure: StoreError | None = None  # while the store is refusing writes
+        self.failing = False  # while the store is refusing writes
         self._log = log
         self._dirty: list[LiveOutbox] = []
         self._work = asyncio.Event()
@@ -81,13 +81,14 @@ class Committer:
         while True:
             try:
                 await self._log.append(batches)
-            except StoreError as error:
-                if self.failure is None:
-                    logger.error("%s New runs are refused until it works again.", error)
-                self.failure = error
+            except Exception as error:
+                if not self.failing:
+                    unexpected = not isinstance(error, StoreError)
+                    logger.error("%s New runs are refused until commits work again.", error, exc_info=unexpected)
+                self.failing = True
                 await asyncio.sleep(_RETRY_SECONDS)
             else:
-                self.failure = None
+                self.failing = False
                 return
 
 

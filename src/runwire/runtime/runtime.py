@@ -68,7 +68,7 @@ class Runtime:
     def check_ready(self) -> None:
         if self._draining:
             raise Problem(503, "shutting_down", "The server is shutting down. Try again once it is back.")
-        if self._committer.failure:
+        if self._committer.failing:
             raise Problem(503, "store_unavailable", "The store cannot be written to. The server's log says why.")
 
     async def thread(self, thread_id: str, *, may_be_new: bool = False) -> Thread:
@@ -147,7 +147,8 @@ class Runtime:
             except StoreError:
                 thread.erased = False
                 raise
-            thread.wake()
+            for reader in list(thread.waiting):
+                reader.stop()
 
     async def drain(self, seconds: float) -> None:
         """Refuse new runs, give the active ones time to finish, and end the rest as failed."""
@@ -196,8 +197,8 @@ class Runtime:
         if thread.seq == before:
             await self._committer.committed()
         reader = Reader(self.log, thread, before, last=thread.seq)
-        while batch := await reader.next():
-            for event in batch.events:
+        while events := await reader.next():
+            for event in events:
                 history.apply(event)
         await adapter.generate(replace(request, history=history.view()), writer)
 

@@ -43,7 +43,7 @@ class AgUiApi:
         return EventStream(
             self._streams,
             reader,
-            lambda batch: encoder.encode(batch.events),
+            lambda events, _: encoder.encode(events),
             ping=b": ping\n\n",
             first=first,
             last=encoder.close,

@@ -9,14 +9,14 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from runwire.model.errors import Problem
-from runwire.model.events import RunEnding
+from runwire.model.events import Event, RunEnding
 from runwire.model.jsontext import encode
 from runwire.model.reducer import States
 from runwire.model.request import Id
 from runwire.model.selector import Selector
 from runwire.protocols import native
 from runwire.runtime.runtime import Runtime
-from runwire.runtime.thread import Batch, Reader, Thread
+from runwire.runtime.thread import Encodings, Reader, Thread
 from runwire.server.http import json_response, read_body, read_query
 from runwire.server.streams import EventStream, Streams
 from runwire.store.base import Head
@@ -118,7 +118,9 @@ class NativeApi:
             raise Problem(400, "invalid_query", "The cursor is not one that this route gave out.") from None
         heads = await self._runtime.log.heads(query.limit + 1, before or None)
         page = heads[: query.limit]
-        cursor = base64.urlsafe_b64encode(encode((page[-1].updated_at, page[-1].id))).decode() if heads != page else None
+        cursor = (
+            base64.urlsafe_b64encode(encode((page[-1].updated_at, page[-1].id))).decode() if heads != page else None
+        )
         return json_response(ThreadList(page, cursor))
 
     async def cancel_run(self, request: Request) -> Response:
@@ -135,17 +137,17 @@ class NativeApi:
         states = States()
         if selector.wants_values:
             earlier = Reader(self._runtime.log, thread, 0, last=reader.cursor)
-            while batch := await earlier.next():
-                states.follow(batch.events)
+            while events := await earlier.next():
+                states.follow(events)
 
-        def encode_batch(batch: Batch) -> bytes:
-            if selector.wants_values:
-                return native.frames(selector.select(batch.events, states))
-            if selector not in batch.encodings:
-                batch.encodings[selector] = native.frames(selector.select(batch.events))
-            return batch.encodings[selector]
+        def encode_events(events: list[Event], shared: Encodings) -> bytes:
+            if selector.wants_values:  # each such reader keeps its own states current
+                return native.frames(selector.select(events, states))
+            if selector not in shared:
+                shared[selector] = native.frames(selector.select(events))
+            return shared[selector]
 
-        return EventStream(self._streams, reader, encode_batch, ping=_PING)
+        return EventStream(self._streams, reader, encode_events, ping=_PING)
 
 
 def _thread_id(request: Request) -> str:

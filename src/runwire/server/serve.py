@@ -11,6 +11,7 @@ from contextlib import suppress
 from types import FrameType
 
 import uvicorn
+from uvicorn.loops.auto import auto_loop_factory
 
 from runwire.backends.http import is_loopback
 from runwire.backends.settings import ConfigError
@@ -18,10 +19,12 @@ from runwire.runtime.agent import Agent
 from runwire.runtime.runtime import Runtime
 from runwire.server.app import create_app
 from runwire.server.config import Config
+from runwire.server.direct import DirectHttp
 from runwire.server.streams import Streams
 from runwire.store.sqlite import SqliteStore
 
 _BACKLOG = 4096
+_ACCEPTS_A_TURN = 32  # uvloop accepts one connection a turn for each listening descriptor, and busy turns are long
 _LAST_RESORT_SECONDS = 10  # after the drain; for a disk or a name lookup that hangs in a thread
 
 
@@ -30,7 +33,8 @@ def serve(config: Config, agents: list[Agent], on_ready: Callable[[str], None]) 
     if not is_loopback(config.host):
         raise ConfigError(f"runwire has no login yet, so it listens on loopback only, not on {config.host!r}.")
     _allow_many_connections()
-    asyncio.run(_serve(config, agents, on_ready))
+    with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+        runner.run(_serve(config, agents, on_ready))
 
 
 async def _serve(config: Config, agents: list[Agent], on_ready: Callable[[str], None]) -> None:
@@ -44,7 +48,7 @@ async def _serve(config: Config, agents: list[Agent], on_ready: Callable[[str], 
         # Nearly all garbage is freed by its reference count, and a full collection would stall every stream.
         gc.freeze()
         gc.set_threshold(20_000, 20, 20)
-        await server.serve([listener])
+        await server.serve([listener, *(listener.dup() for _ in range(_ACCEPTS_A_TURN - 1))])
         sweeping.cancel()
     finally:
         await runtime.close()
@@ -56,7 +60,7 @@ class _Server(uvicorn.Server):
     def __init__(self, config: Config, runtime: Runtime, streams: Streams, on_ready: Callable[[], None]) -> None:
         settings = uvicorn.Config(
             create_app(runtime, streams, config.origins),
-            http="httptools",
+            http=DirectHttp,
             ws="none",
             lifespan="off",
             log_config=None,

@@ -7,7 +7,9 @@ from collections.abc import Callable
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from runwire.runtime.thread import Batch, Reader
+from runwire.model.events import Event
+from runwire.runtime.thread import Encodings, Reader
+from runwire.server.direct import WRITE_NOW, WriteNow
 from runwire.store.base import StoreError
 
 logger = logging.getLogger("runwire")
@@ -41,7 +43,7 @@ class EventStream(Response):
         self,
         streams: Streams,
         reader: Reader,
-        encode: Callable[[Batch], bytes],
+        encode: Callable[[list[Event], Encodings], bytes],
         *,
         ping: bytes,
         first: bytes = b"",
@@ -57,9 +59,12 @@ class EventStream(Response):
         self._first = first
         self._last = last
         self._quiet = 0  # sweeps since the last write was taken
+        self._write_now: WriteNow | None = None
+        self._backed_up = False
         self._deadline = asyncio.timeout(None)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self._write_now = scope.get("extensions", {}).get(WRITE_NOW, {}).get("write")
         watcher = asyncio.create_task(self._watch(receive))
         try:
             async with self._deadline:
@@ -84,18 +89,24 @@ class EventStream(Response):
         body, self._first = self._first or self._ping, b""  # a first byte at once, for proxies
         try:
             while True:
-                if body:
+                if body or self._backed_up:  # even an empty send waits for the connection to take more
                     await send({"type": "http.response.body", "body": body, "more_body": True})
-                    self._quiet = 0
-                batch = await self.reader.next()
-                if batch is None:
+                    self._quiet, self._backed_up = 0, False
+                events = await self.reader.next(self._push if self._write_now else None)
+                if events is None:
                     break
-                body = self._encode(batch) or (self._ping if self._quiet > 1 else b"")
+                body = self._encode(events, {}) or (self._ping if self._quiet > 1 else b"")
         except StoreError as error:
             logger.error("%s", error)
             await send({"type": "http.response.body", "body": self._last(), "more_body": True})
             return  # an unfinished response, so that it cannot pass for the end of the log
         await send({"type": "http.response.body", "body": self._last()})
+
+    def _push(self, events: list[Event], shared: Encodings) -> bool:
+        body = self._encode(events, shared)
+        if body and self._write_now:
+            self._quiet, self._backed_up = 0, not self._write_now(body)
+        return not self._backed_up
 
     async def _watch(self, receive: Receive) -> None:
         """Sending to a closed connection fails silently; this is the only way to learn of it."""

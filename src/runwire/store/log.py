@@ -31,6 +31,7 @@ class Log:
         self._tails: dict[str, _Tail] = {}  # oldest first
         self._full: set[str] = set()
         self._journal_id = 0
+        self._appended = 0.0
         self._writing = asyncio.Lock()
 
     @classmethod
@@ -54,7 +55,8 @@ class Log:
         async with self._writing:
             journal_id = self._journal_id + 1
             await self._commit(Commit(heads, journal=(journal_id, b"".join(encoded))), self._due())
-            self._journal_id, due = journal_id, monotonic() + TAIL_SECONDS
+            self._journal_id, self._appended = journal_id, monotonic()
+            due = self._appended + TAIL_SECONDS
             for (thread_id, events), lines in zip(batches.items(), encoded, strict=True):
                 tail = self._tails.get(thread_id)
                 if tail is None:
@@ -107,7 +109,7 @@ class Log:
 
     async def tidy(self) -> None:
         """Move the tails that are due, for when no append comes along to take them."""
-        while self._due():
+        while self._due() and monotonic() - self._appended > 0.5:
             async with self._writing:
                 await self._commit(Commit(), self._due())
 

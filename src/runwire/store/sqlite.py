@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,6 +15,8 @@ from runwire.store.base import PAGE_BYTES, Chunk, Commit, Head, Packer, StoreErr
 T = TypeVar("T")
 
 FORMAT = 1
+_BYTES_A_SECOND = 10e6
+_MOST_PATIENCE = 0.020
 _APPLICATION_ID = int.from_bytes(b"rwir")
 
 # Journal rows are deleted all the time, and without secure_delete an erased thread would linger in their pages.
@@ -56,9 +58,14 @@ class _Connection:
         self.db = sqlite3.connect(f"{path.as_uri()}?mode={mode}", uri=True, timeout=1, check_same_thread=False)
         self._thread = ThreadPoolExecutor(1, "runwire-store")
 
-    async def run(self, work: Callable[..., T], *args: Any) -> T:
+    async def run(self, work: Callable[..., T], *args: Any, patience: float = 0) -> T:
+        """With `patience`, the event loop itself waits that long for the result before it goes on with other work."""
+        future = self._thread.submit(work, self.db, *args)
         try:
-            return await asyncio.get_running_loop().run_in_executor(self._thread, work, self.db, *args)
+            if patience:
+                with suppress(TimeoutError):
+                    return future.result(patience)
+            return await asyncio.wrap_future(future)
         except sqlite3.Error as error:
             raise StoreError(f"SQLite failed: {error}.") from error
 
@@ -93,7 +100,10 @@ class SqliteStore:
             self._resources = resources.pop_all()
 
     async def commit(self, commit: Commit) -> None:
-        await self._writer.run(self._commit, commit)
+        # A large commit means a busy loop, whose turns are long: learning of the result a few turns later would
+        # cost the readers more than the commit does. A slow disk still holds the loop for no longer than this.
+        patience = min(len(commit.journal[1]) / _BYTES_A_SECOND, _MOST_PATIENCE) if commit.journal else 0
+        await self._writer.run(self._commit, commit, patience=patience if patience > 0.001 else 0)
 
     async def journal(self) -> list[tuple[int, bytes]]:
         rows = await self._reader.rows("SELECT id, lines FROM journal ORDER BY id")

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from runwire.model import events as ev
 from runwire.model.events import Event
+from runwire.model.jsontext import encode
 from runwire.model.reducer import block_of
 from runwire.model.view import Block, Run, View
 from runwire.protocols import sse
@@ -23,6 +24,7 @@ class Encoder:
         self._out: list[Json] = []
         self._answers: set[str] = set()  # the model's open messages
         self._targets: dict[str, tuple[str, str]] = {}  # open block: AG-UI's event type and message id
+        self._openings: dict[str, bytes] = {}  # started block: its frames up to the delta
         self._started: set[str] = set()  # AG-UI's open messages
         self._streaming: dict[str, bool] = {}  # open call: whether any of its arguments were sent
         self._pending: dict[str, None] = {}
@@ -52,10 +54,14 @@ class Encoder:
         return self._take()
 
     def encode(self, events: list[Event]) -> bytes:
+        if len(events) == 1 and type(delta := events[0]) is ev.BlockDelta:  # nearly every commit of a live stream
+            opening = self._openings.get(delta.block_id)
+            if opening and len(delta.delta) <= _MAX_DELTA:
+                return sse.escape(b"%b%b}\n\n" % (opening, encode(delta.delta)))
         for event in events:
             if type(event) is ev.BlockDelta:
-                if target := self._targets.get(event.block_id):
-                    self._add_text(*target, event.delta)
+                if event.delta and (target := self._targets.get(event.block_id)):
+                    self._add_text(event, *target)
             elif event.namespace:
                 continue
             elif isinstance(event, ev.MessageEvent):
@@ -140,16 +146,17 @@ class Encoder:
         elif block.kind == "reasoning":
             self._targets[block.id] = "REASONING_MESSAGE_CONTENT", block.id
 
-    def _add_text(self, type: str, id: str, delta: str) -> None:
-        if id not in self._started and delta:
+    def _add_text(self, event: ev.BlockDelta, type: str, id: str) -> None:
+        if id not in self._started:
             self._started.add(id)
             if type == "TEXT_MESSAGE_CONTENT":
                 self._send("TEXT_MESSAGE_START", messageId=id, role="assistant")
             else:
                 self._send("REASONING_START", messageId=id)
                 self._send("REASONING_MESSAGE_START", messageId=id, role="reasoning")
-        for at in range(0, len(delta), _MAX_DELTA):
-            self._out.append({"type": type, "messageId": id, "delta": delta[at : at + _MAX_DELTA]})
+        self._openings[event.block_id] = b'data: {"type":"%b","messageId":%b,"delta":' % (type.encode(), encode(id))
+        for at in range(0, len(event.delta), _MAX_DELTA):
+            self._send(type, messageId=id, delta=event.delta[at : at + _MAX_DELTA])
 
     def _start_call(self, id: str, name: str, message_id: str | None) -> None:
         self._streaming[id] = False

@@ -1,0 +1,26 @@
+"""A way for a response to write to its connection without waking its task.
+
+A wake-up climbs through every ASGI layer and back, which costs more than the write. runwire's own server offers
+this as an ASGI extension; under any other server, streams use `send`.
+"""
+
+from collections.abc import Callable
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+WRITE_NOW = "runwire.write_now"
+WriteNow = Callable[[bytes], bool]  # adds to a chunked body that has begun; False if the connection is now backed up
+
+
+class DirectHttp(HttpToolsProtocol):
+    def on_headers_complete(self) -> None:
+        super().on_headers_complete()
+        if self.scope["http_version"] == "1.1" and self.scope["method"] != "HEAD":
+            self.scope.setdefault("extensions", {})[WRITE_NOW] = {"write": self._write_now}
+
+    def _write_now(self, body: bytes) -> bool:
+        transport = self.transport
+        if transport.is_closing():
+            return False
+        transport.write(b"%x\r\n%b\r\n" % (len(body), body))
+        return not self.flow.write_paused
