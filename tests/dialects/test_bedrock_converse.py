@@ -403,12 +403,13 @@ def test_only_some_models_take_a_status_or_text_beside_results():
     assert len(next_contents(with_a_file, model="us.anthropic.claude")) == 5
 
 
-def test_an_id_that_the_model_uses_again_is_sent_once():
-    body = BEGIN + delta(0, text="\n\n") + use(1, "f:0") + end("tool_use")
+@pytest.mark.parametrize(("id", "sent"), [("f:0", ["f:0", "f:0-2"]), ("?" * 70, ["_" * 64, "_" * 62 + "-2"])])
+def test_ids_go_back_valid_and_never_twice(id, sent):
+    body = BEGIN + delta(0, text="\n\n") + use(1, id) + end("tool_use")
     contents = next_contents(
         Conversation().say("Hi").reply(BEDROCK, body).answer_calls("").reply(BEDROCK, body).say("?")
     )
-    assert [contents[at][0]["toolUse"]["toolUseId"] for at in (1, 3)] == ["f:0", "f:0-2"]
+    assert [contents[at][0]["toolUse"]["toolUseId"] for at in (1, 3)] == sent
 
 
 def test_another_providers_turn_is_made_to_fit():

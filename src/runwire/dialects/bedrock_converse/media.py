@@ -42,7 +42,7 @@ _FORMATS = {
     "audio/x-wav": ("audio", "wav"),
 }
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9()\[\]-]+")
-_MAX_NAME = 180  # of 200, which leaves room for a number
+_MAX_NAME = 200
 
 
 def media_block(piece: Piece) -> dict[str, Any]:

@@ -14,7 +14,8 @@ Json = dict[str, Any]
 # Only these are known to take a result's `status`, and the user's text and images in the same turn as results.
 _LENIENT = re.compile(r"claude|nova")
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
-_MAX_NAME = 64
+_NOT_IN_AN_ID = re.compile(r"[^a-zA-Z0-9_.:-]")
+_MAX_NAME = 64  # and of an id
 _NUDGE = "Continue."
 
 
@@ -110,7 +111,7 @@ class _History:
     def _use(self, call: Call) -> Json:
         if not self._has_tools:
             return {"text": f"[Called {call.name} with {call.arguments_text}]"}
-        id = self._ids[call.id] = self._unique(call.id)
+        id = self._ids[call.id] = self._unique(_NOT_IN_AN_ID.sub("_", call.id)[:_MAX_NAME])
         use = {"toolUseId": id, "name": _tool_name(call.name), "input": call.arguments}
         return {"toolUse": use | ({"type": "server_tool_use"} if call.executor == "backend" else {})}
 
@@ -133,7 +134,8 @@ class _History:
         unique = name
         while unique in self._uses:
             self._uses[name] += 1
-            unique = f"{name}-{self._uses[name]}"
+            suffix = f"-{self._uses[name]}"
+            unique = name[: _MAX_NAME - len(suffix)] + suffix
         self._uses[unique] = 1
         return unique
 
