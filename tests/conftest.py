@@ -1,4 +1,62 @@
+from contextlib import AsyncExitStack
+
+import pytest
 from hypothesis import settings
+
+from tests.support.ag_ui import Page
+from tests.support.gateway import Gateway
+from tests.support.upstream import Upstream
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fail-on-skip", action="store_true", help="treat a skipped test as a failure")
+
+
+def pytest_sessionfinish(session):
+    skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
+    if skipped and session.config.getoption("--fail-on-skip"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture
+async def cleanup():
+    async with AsyncExitStack() as stack:
+        yield stack
+
+
+@pytest.fixture
+async def upstream(cleanup):
+    return await cleanup.enter_async_context(Upstream())
+
+
+@pytest.fixture
+def serve(cleanup, tmp_path, upstream):
+    """Starts `runwire serve` in front of `upstream`. `backend`, `agent` and `top` are lines of its configuration."""
+
+    async def start(backend="", agent="", top="", dialect="openai-chat", url=None, env=None):
+        config = (
+            f'{top}\n[backends.main]\ndialect = "{dialect}"\nurl = "{url or upstream.url}"\nmodel = "m"\n{backend}\n'
+        )
+        (tmp_path / "runwire.toml").write_text(f"{config}[agents.default]\n{agent}\n")
+        return await cleanup.enter_async_context(Gateway(tmp_path, "serve", env=env))
+
+    return start
+
+
+@pytest.fixture
+async def gateway(serve):
+    return await serve()
+
+
+@pytest.fixture
+def open_page(cleanup):
+    """Opens a stock AG-UI client with no messages, as loading a page does."""
+
+    async def start(server, thread="t"):
+        url = server if isinstance(server, str) else f"{server.url}/agents/default/ag-ui"
+        return await cleanup.enter_async_context(Page(url, thread))
+
+    return start

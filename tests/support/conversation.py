@@ -1,6 +1,6 @@
 """A thread driven without a server, to see what the next request to a model API would be."""
 
-from runwire.dialects import prompt, registry
+from runwire.dialects import registry
 from runwire.dialects.base import BodyReader, Options
 from runwire.model import grammar
 from runwire.model.errors import RunFailure
@@ -54,7 +54,7 @@ class Conversation:
     def request(self, dialect, *, model="m", origin=None, **fields):
         """What the run that has just started would send. `fields` are those of `Request`."""
         request = Request("thread", self.tree.newest, self.view, **fields)
-        return registry.load(dialect).build(prompt.prepare(request, model, origin or dialect))
+        return registry.load(dialect).request(request, model, origin or dialect)
 
     def _commit(self):
         events = self.writer.outbox.take()

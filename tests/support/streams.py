@@ -3,6 +3,8 @@
 import json
 from pathlib import Path
 
+import pytest
+
 from runwire.dialects import recording, registry
 from runwire.dialects.base import Options
 from runwire.model import grammar
@@ -11,6 +13,14 @@ from runwire.model.summary import summarise
 
 ROOT = Path(__file__).parents[2]
 SHARED = ROOT.parent / "shared"
+
+
+def recordings(dialect):
+    """The outside recordings of a dialect, which are kept beside the project and not in it."""
+    if not (SHARED / "corpus").exists():
+        pytest.skip("needs the recorded streams in ../shared")
+    files = sorted(file for name in ("corpus", "cases") for file in (SHARED / name / dialect).glob("*"))
+    return [file.read_bytes() for file in files if file.suffix != ".json"]
 
 
 def sse(*records):

@@ -51,7 +51,7 @@ class ModelApi:
         params = settings.params | request.params
         if "max_tokens" in settings.params:  # a client may lower the limit, not lift it
             params["max_tokens"] = min(params["max_tokens"], settings.params["max_tokens"])
-        built = self._dialect.build(prompt.prepare(replace(request, params=params), settings.model, self._origin))
+        built = self._dialect.request(replace(request, params=params), settings.model, self._origin)
         fields = _merged(built.body, {name: value for name, value in params.items() if name not in prompt.SAMPLING})
         body = jsontext.encode({name: value for name, value in fields.items() if name not in settings.omit})
         url, headers = (

@@ -50,7 +50,7 @@ def _read_threads(files: tuple[str, ...]) -> dict[str, list[Event]]:
         empty = True
         for number, line in _lines(file):
             try:
-                event = jsontext.parse_storable(line, EVENT)
+                event = jsontext.parse_storable(line, EVENT, jsontext.EVENT_DEPTH)
                 if event.thread_id not in threads:
                     _check_id(event.thread_id)
                     threads[event.thread_id], grammars[event.thread_id] = [], Grammar()

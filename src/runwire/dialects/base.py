@@ -9,9 +9,10 @@ import msgspec
 
 from runwire.dialects import failures
 from runwire.dialects.framing import Framer, Record
-from runwire.dialects.prompt import Prompt
+from runwire.dialects.prompt import Piece, Prompt, Turn, prepare
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
+from runwire.model.request import Request
 from runwire.model.writer import Writer
 
 _KEEP_ALIVES = {b"ping", b"keepalive", b"keep-alive", b"heartbeat"}  # their payload need not be JSON
@@ -72,6 +73,16 @@ class Dialect:
     recognises: Callable[[bytes, dict[str, Any]], bool]  # whether a record's name and JSON are plainly of this dialect
     build: Callable[[Prompt], HttpRequest]
     authorise: Callable[[str], dict[str, str]] = bearer
+
+    def request(self, request: Request, model: str | None, origin: str) -> HttpRequest:
+        def takes(media: Piece) -> bool:
+            try:
+                self.build(Prompt(model, [Turn("user", [media])]))
+            except RunFailure:
+                return False
+            return True
+
+        return self.build(prepare(request, model, origin, takes))
 
     def owns(self, record: Record) -> bool:
         try:

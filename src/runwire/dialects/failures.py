@@ -55,7 +55,7 @@ _KINDS: list[tuple[str, str, bool, tuple[int, ...], str]] = [
         "The backend rejected the request.",
         False,
         (400, 422),
-        r"invalid_request|invalid_argument|validationexception",
+        r"invalid_request|invalid_argument|validationexception|is not supported",
     ),
 ]
 

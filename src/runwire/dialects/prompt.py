@@ -7,10 +7,13 @@ Whatever happened in the log (a stop, a failure, another provider), the turns ob
 - Calls whose arguments never became whole are left out.
 - Reasoning, private data and the provider's own tools appear only for the provider that made them.
 - An assistant turn never ends in reasoning.
+- An earlier attachment that the provider cannot take, or that came with a run that it refused, is a note.
 """
 
 import hashlib
 import mimetypes
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,6 +25,7 @@ from runwire.model.view import Block, Message, ToolCall
 
 _NO_RESULT = {"denied": "The user did not allow this call.", "failure": "The call failed.", "success": ""}
 _NOT_RUN = "The call was cancelled and has no result."
+_REFUSALS = ("upstream_rejected", "context_too_long")
 SAMPLING = ("temperature", "top_p", "max_tokens")
 
 
@@ -100,21 +104,23 @@ def unsupported(dialect: str, what: str) -> RunFailure:
     return RunFailure("unsupported_input", f"A backend in the {dialect} dialect cannot take {what}.")
 
 
-def prepare(request: Request, model: str | None, origin: str) -> Prompt:
-    context = [f"{item.description}:\n{_as_text(item.value)}" for item in request.context]
+def prepare(request: Request, model: str | None, origin: str, takes: Callable[[Piece], bool]) -> Prompt:
+    """`takes` says whether the provider can be sent an image or a file."""
+    context = [f"{item.description}:\n{jsontext.as_text(item.value)}" for item in request.context]
     return Prompt(
         model=model,
-        turns=_turns(request, origin),
+        turns=_turns(request, origin, takes),
         instructions="\n\n".join(filter(None, [request.instructions, *context])) or None,
         tools=request.tools,
         sampling={name: request.params[name] for name in SAMPLING if name in request.params},
     )
 
 
-def _turns(request: Request, origin: str) -> list[Turn]:
+def _turns(request: Request, origin: str, takes: Callable[[Piece], bool]) -> list[Turn]:
     calls = {call.id: call for call in request.history.tool_calls}
     turns: list[Turn] = []
     sent: dict[str, Call] = {}
+    refused = {run.id for run in request.history.runs if run.error and run.error.code in _REFUSALS}
     for message in request.history.messages:
         if message.namespace:
             continue
@@ -124,7 +130,11 @@ def _turns(request: Request, origin: str) -> list[Turn]:
             new = [answer, Turn("tool", results)]
         else:  # a result already follows its call; media that came with it is shown as the user's
             shown = [block for block in message.blocks if block.url or (block.text and block.text.strip())]
-            new = [Turn("user", [_piece(block) for block in shown if block.kind in ("text", "image", "file")])]
+            pieces = [_piece(block) for block in shown if block.kind in ("text", "image", "file")]
+            if message.run_id != request.run_id:  # an old attachment must not fail every later run
+                keep = message.run_id not in refused
+                pieces = [piece if not piece.url or (keep and takes(piece)) else _left_out(piece) for piece in pieces]
+            new = [Turn("user", pieces)]
         for turn in new:
             if turn.pieces and turns and turns[-1].role == turn.role:
                 turns[-1].pieces += turn.pieces
@@ -132,6 +142,10 @@ def _turns(request: Request, origin: str) -> list[Turn]:
             elif turn.pieces:
                 turns.append(turn)
     return turns
+
+
+def _left_out(media: Piece) -> Piece:
+    return Piece("text", f"[The attachment {media.name or media.media_type} could not be sent to the model.]")
 
 
 def _assistant_turn(message: Message, calls: dict[str, ToolCall], sent: dict[str, Call], own: bool) -> Turn:
@@ -179,9 +193,10 @@ def _call(call: ToolCall, own: bool, ids: set[str]) -> Call:
     ids.add(id)
     arguments = call.arguments if own or isinstance(call.arguments, dict) else {"input": call.arguments}
     # A provider's own text goes back as it came, so that its prompt cache still matches.
-    text = call.arguments_text if own and arguments and call.arguments_text else _as_text(arguments)
-    result = _NO_RESULT.get(call.status, _NOT_RUN) if call.result is None else _as_text(call.result)
-    return Call(id, issued, call.name, call.executor, arguments, text, result, call.status != "success")
+    text = call.arguments_text if own and arguments and call.arguments_text else jsontext.as_text(arguments)
+    result = _NO_RESULT.get(call.status, _NOT_RUN) if call.result is None else jsontext.as_text(call.result)
+    name = call.name if own else re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)
+    return Call(id, issued, name, call.executor, arguments, text, result, call.status != "success")
 
 
 def _piece(block: Block, own: bool = False) -> Piece:
@@ -194,7 +209,3 @@ def _piece(block: Block, own: bool = False) -> Piece:
         fallback = "image/jpeg" if block.kind == "image" else "application/octet-stream"
         piece.media_type = block.media_type or inline or guessed or fallback
     return piece
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else jsontext.dumps(value)

@@ -7,7 +7,8 @@ import msgspec
 
 T = TypeVar("T")
 
-MAX_DEPTH = 128
+MAX_DEPTH = 128  # of a value from outside
+EVENT_DEPTH = MAX_DEPTH + 8  # of an event, which wraps such a value
 _TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} deep"
 
 ANY: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
@@ -32,9 +33,9 @@ def parse(data: bytes | str, decoder: msgspec.json.Decoder[T]) -> T:
         return typed
 
 
-def parse_storable(data: bytes | str, decoder: msgspec.json.Decoder[T]) -> T:
+def parse_storable(data: bytes | str, decoder: msgspec.json.Decoder[T], depth: int = MAX_DEPTH) -> T:
     """Like `parse`, for a value that is complete in itself, so that a half can never find its other half."""
-    return decoder.decode(storable(parse(data, ANY)))
+    return decoder.decode(storable(parse(data, ANY), depth))
 
 
 def whole(text: str) -> str:
@@ -42,14 +43,14 @@ def whole(text: str) -> str:
     return text if text.isascii() else text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
 
 
-def storable(value: Any) -> bytes:
+def storable(value: Any, depth: int = MAX_DEPTH) -> bytes:
     """Encode a value so that it will always decode again, or raise `msgspec.DecodeError`."""
     try:
         data = encode(value)
     except (UnicodeEncodeError, RecursionError):
-        return encode(_map_strings(value))
-    if data.count(b"[") + data.count(b"{") > MAX_DEPTH:
-        _check_depth([parse(data, ANY)])
+        data = encode(_map_strings(value))
+    if data.count(b"[") + data.count(b"{") > depth:
+        _check_depth(parse(data, ANY), depth)
     return data
 
 
@@ -57,9 +58,14 @@ def dumps(value: Any) -> str:
     return storable(value).decode()
 
 
-def _check_depth(value: list[Any]) -> None:
-    level: list[Any] = [value]
-    for _ in range(MAX_DEPTH + 1):
+def as_text(value: Any) -> str:
+    """For what may come as text or as a JSON value, such as a tool's arguments or its result."""
+    return value if isinstance(value, str) else "" if value is None else dumps(value)
+
+
+def _check_depth(value: Any, depth: int) -> None:
+    level: list[Any] = [[value]]
+    for _ in range(depth + 1):
         children = (item.values() if type(item) is dict else item for item in level)
         level = [child for group in children for child in group if type(child) in (dict, list)]
         if not level:
@@ -68,7 +74,7 @@ def _check_depth(value: list[Any]) -> None:
 
 
 def _map_strings(value: Any, depth: int = 0, *, keep_values: bool = False) -> Any:
-    if depth > MAX_DEPTH:
+    if depth > EVENT_DEPTH:
         raise msgspec.DecodeError(_TOO_DEEP)
     if isinstance(value, str):
         return value if keep_values else whole(value)

@@ -29,7 +29,7 @@ class Outbox:
         event.thread_id, event.run_id = self.thread_id, self.run_id
         # The round trip copies the event, and fails its own run now rather than everybody's commit later.
         try:
-            data = jsontext.storable(event)
+            data = jsontext.storable(event, jsontext.EVENT_DEPTH)
             event = EVENT.decode(data)
         except (msgspec.DecodeError, TypeError) as error:
             raise RunFailure("invalid_output", f"The backend's output cannot be stored: {error}.") from None

@@ -71,11 +71,14 @@ class OpenCall:
         text = self.text.strip()
         arguments = self.text if free_text else _parse_arguments(text)
         if arguments is None or (not text and self._writer.reason in ("length", "content_filter")):
-            self.end("failure", "The call's arguments were cut off or are not a JSON object, so it was not run.")
+            self.reject()
             return
         self._writer.emit(ev.ToolReady(self.id, arguments), after=self._deltas)
         block, self.block = self.block, None
         block.close(self.private)
+
+    def reject(self) -> None:
+        self.end("failure", "The call's arguments were cut off or are not a JSON object, so it was not run.")
 
     def running(self, progress: Any = None) -> None:
         self.settle()
@@ -293,7 +296,7 @@ _ARGUMENTS: msgspec.json.Decoder[dict[str, Any] | None] = msgspec.json.Decoder(d
 
 def _parse_arguments(text: str) -> dict[str, Any] | None:
     try:
-        return jsontext.parse(text or "{}", _ARGUMENTS) or {}
+        return jsontext.parse_storable(text or "{}", _ARGUMENTS) or {}
     except msgspec.DecodeError:
         return None
 

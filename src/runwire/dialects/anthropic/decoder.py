@@ -28,7 +28,6 @@ _TYPES = (
     "content_block_delta",
     "content_block_stop",
 )
-_CUT = "The call was cut off, so it was not run."
 _EVENT = msgspec.json.Decoder(Event)
 _HEADER = msgspec.json.Decoder(Header)
 
@@ -204,11 +203,11 @@ class MessagesDecoder(Decoder):
                 block.close({"block": raw} if whole else None)
             case _Call(call, input) if call.block:
                 if input and not call.text:
-                    call.write(input if isinstance(input, str) else jsontext.dumps(input))
+                    call.write(jsontext.as_text(input))
                 if whole:
                     call.ready()
                 else:
-                    call.end("failure", _CUT)
+                    call.reject()
 
     def _close_all(self, whole: bool) -> None:
         for index in list(self._open):

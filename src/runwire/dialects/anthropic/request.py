@@ -104,8 +104,7 @@ class _History:
         unique = f"{call.id}_{len(self._taken)}" if call.id in self._taken else call.id
         self._ids[call.id] = unique
         self._taken.add(unique)
-        name = call.name if call.issued else re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)
-        block = {"type": "tool_use", "id": unique, "name": name, "input": call.arguments}
+        block = {"type": "tool_use", "id": unique, "name": call.name, "input": call.arguments}
         return [self._linked(block | piece.private.get("block", {}))]
 
     def _linked(self, block: Json) -> Json:

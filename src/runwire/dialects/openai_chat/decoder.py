@@ -1,11 +1,11 @@
-from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
 from runwire.dialects import failures
 from runwire.dialects.base import Decoder, Options
-from runwire.dialects.openai_chat.wire import Chunk, ContentPart, Delta, ExecutedTool, Fragment, Function, Link, Tokens
+from runwire.dialects.openai_chat.calls import Calls
+from runwire.dialects.openai_chat.wire import Chunk, ContentPart, Delta, ExecutedTool, Fragment, Link, Tokens
 from runwire.dialects.think import ThinkTags
 from runwire.model import jsontext
 from runwire.model.events import Finish
@@ -29,21 +29,11 @@ _JOINED = ("text", "summary")  # the fields of a reasoning detail that come in p
 _CHUNK = msgspec.json.Decoder(Chunk)
 
 
-@dataclass
-class _Call:
-    id: str | None
-    name: str | None = None
-    open: OpenCall | None = None  # from when it has a name
-    early: list[str] = field(default_factory=list)  # arguments that came before the name
-
-
 class ChatDecoder(Decoder):
     def __init__(self, writer: Writer, options: Options) -> None:
         super().__init__(writer, options)
         self._content = ThinkTags(writer, options.starts_in_reasoning)
-        self._at_index: dict[int | None, _Call] = {}
-        self._with_id: dict[str, _Call] = {}
-        self._latest: _Call | None = None
+        self._calls = Calls(writer)
         self._executed: dict[int | None, OpenCall] = {}
         self._cited: set[str] = set()
         self._reasoning_field: str | None = None
@@ -58,7 +48,7 @@ class ChatDecoder(Decoder):
         chunk = jsontext.parse(payload, _CHUNK)
         if chunk.usage:
             self._count(chunk.usage)
-        failed = chunk.error
+        failed = chunk.error or (chunk.choices is None and chunk.message and b'"error"' in payload)
         for choice in chunk.choices or ():
             if choice.index:
                 continue
@@ -77,6 +67,7 @@ class ChatDecoder(Decoder):
             raise failures.reported(payload)
 
     def flush(self) -> None:
+        self._calls.flush()
         self._content.flush()
 
     def message_private(self) -> dict[str, Any] | None:
@@ -103,10 +94,11 @@ class ChatDecoder(Decoder):
             for tool in delta.executed_tools:
                 self._read_executed(tool)
         if delta.tool_calls:
+            self._content.flush()
             for fragment in delta.tool_calls:
-                self._read_fragment(fragment)
+                self._calls.add(fragment)
         if delta.function_call:
-            self._read_fragment(Fragment(function=delta.function_call))
+            self._calls.add(Fragment(function=delta.function_call))
 
     def _read_reasoning(self, delta: Delta) -> None:
         if delta.reasoning_content is not None:
@@ -144,51 +136,10 @@ class ChatDecoder(Decoder):
         call = self._executed.get(tool.index)
         if call is None:
             call = self._executed[tool.index] = self.writer.call(tool.type, executor="backend")
-            call.write(_as_text(tool.arguments))
+            call.write(jsontext.as_text(tool.arguments))
             call.ready()
         if tool.output is not None:
             call.finish(tool.output)
-
-    def _read_fragment(self, fragment: Fragment) -> None:
-        function = fragment.function or Function()
-        id = str(fragment.id) if fragment.id else None
-        call = self._continued_by(fragment.index, id, function) or _Call(id)
-        call.id = call.id or id
-        self._at_index[fragment.index] = self._latest = call
-        if call.id:
-            self._with_id[call.id] = call
-        arguments = _as_text(function.arguments)
-        if call.open is None and function.name:
-            self._content.flush()
-            call.name, call.open = function.name, self.writer.call(function.name, call.id)
-            call.open.write("".join(call.early))
-        if call.open is None:
-            call.early.append(arguments)
-            return
-        call.open.write(arguments)
-        if fragment.extra_content:
-            call.open.private = {"extra_content": fragment.extra_content}
-
-    def _continued_by(self, index: int | None, id: str | None, function: Function) -> _Call | None:
-        """The call that a fragment adds to. Servers reuse, omit, repeat and alter both indexes and ids."""
-        at_index = self._at_index.get(index)
-        with_id = at_index if at_index and at_index.id == id else self._with_id.get(id or "")
-        if not function.name:
-            if at_index is None and index is not None and id:
-                return with_id  # a call whose name is still to come, unless its id is known
-            return (with_id if id else None) or at_index or self._latest
-        if at_index is None:
-            return with_id if with_id and with_id.open is None else None
-        call = (with_id if id else None) or at_index
-        if call.open is None:
-            return call
-        if function.name != call.name and not (id and id == call.id):
-            return None
-        if id and call.id and id != call.id:
-            return None
-        # With no fresh id to go by, a named fragment starts a call only if the old one can take no more.
-        starts_object = _as_text(function.arguments).lstrip().startswith("{")
-        return None if starts_object and not id and _is_whole(call.open.text) else call
 
     def _count(self, tokens: Tokens) -> None:
         output = tokens.completion_tokens
@@ -198,14 +149,3 @@ class ChatDecoder(Decoder):
         details = tokens.prompt_tokens_details
         cached = details.cached_tokens if details else tokens.prompt_cache_hit_tokens
         self.count(input=tokens.prompt_tokens, output=output, cached=cached, reasoning=reasoning)
-
-
-def _as_text(arguments: Any) -> str:
-    return arguments if isinstance(arguments, str) else "" if arguments is None else jsontext.dumps(arguments)
-
-
-def _is_whole(arguments: str) -> bool:
-    try:
-        return arguments.rstrip().endswith("}") and jsontext.parse(arguments, jsontext.ANY) is not None
-    except msgspec.DecodeError:
-        return False

@@ -84,6 +84,7 @@ class Chunk(Wire):
     choices: list[Choice] | None = None
     usage: Tokens | None = None
     error: Any = None
+    message: Any = None  # older vLLM puts an error's fields at the top
     x_groq: Groq | None = None
     search_results: list[Link] | None = None
     citations: list[str | Link] | None = None

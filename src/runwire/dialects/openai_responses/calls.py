@@ -29,7 +29,6 @@ _SHOWN = {
     *("type", "name", "text", "filename", "score", "title", "url", "snippet", "caption", "image_url"),
     *("logs", "stdout", "stderr", "outcome", "exit_code"),
 }
-_CUT = "The call was cut off, so it was not run."
 
 
 class Call(Item):
@@ -70,7 +69,7 @@ class Call(Item):
             return
         private = self._write_arguments()
         if not whole or not (raw or call.executor == "client"):
-            call.end("failure", _CUT)
+            call.reject()
         elif self.type == "image_generation_call":
             self._finish_image(call)
         elif call.executor == "backend" and not self._awaits_output(me):
@@ -91,7 +90,7 @@ class Call(Item):
         raw = self.raw
         field = next((key for key in _ARGUMENTS if raw.get(key) is not None), FUNCTIONS.get(self.type))
         value = raw.get(field, "") if field else {key: raw[key] for key in _LOOSE_ARGUMENTS if key in raw}
-        self._catch_up("arguments", [(0, as_text(value))])
+        self._catch_up("arguments", [(0, jsontext.as_text(value))])
         if field is None:
             return {"item": without(raw, *_LOOSE_ARGUMENTS)}
         if self.type in FUNCTIONS:
@@ -120,10 +119,6 @@ def answer(call: OpenCall, raw: Json) -> None:
     """Finish a call with the item that holds its result."""
     result, private = _take_result({"item": without(raw)})
     call.finish(result, _status(raw), private if call.executor == "backend" else None)
-
-
-def as_text(arguments: Any) -> str:
-    return arguments if isinstance(arguments, str) else "" if arguments is None else jsontext.dumps(arguments)
 
 
 def _status(raw: Json) -> ToolEnding:

@@ -99,7 +99,9 @@ class ResponsesDecoder(Decoder):
             self._known |= {(item.type, at, id): item for at in (index, None) for id in (me.id, me.call_id) if id}
             self._finish(item, event.item, whole=me.status != "incomplete")
         elif place := _DONES.get(kind):
-            self._end_part(place, event, event.text or event.refusal or event.input or calls.as_text(event.arguments))
+            self._end_part(
+                place, event, event.text or event.refusal or event.input or jsontext.as_text(event.arguments)
+            )
         elif kind in _PART_DONES and (part := event.part or Part()).type in _PARTS:
             self._end_part(_PARTS[part.type], event, part.text or part.refusal or "")
             if item := self._find("message", index, event.item_id):

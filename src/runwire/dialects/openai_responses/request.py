@@ -103,8 +103,7 @@ class _History:
         if output is None:  # a tool whose result has a form that the client did not give is told as a function
             kind, item, output = "function_call", {}, {"type": "function_call_output", "output": call.result}
         if kind in FUNCTIONS:
-            name = call.name if call.issued else re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)
-            item = item | {"type": kind, "name": name, FUNCTIONS[kind]: call.arguments_text}
+            item = item | {"type": kind, "name": call.name, FUNCTIONS[kind]: call.arguments_text}
         else:
             item = self._linked(_restored(piece))
         link = {"call_id": (call.issued and item.get("call_id")) or call.id}

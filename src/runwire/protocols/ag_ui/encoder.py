@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from runwire.model import events as ev
 from runwire.model.events import Event
-from runwire.model.jsontext import encode
+from runwire.model.jsontext import as_text, encode
 from runwire.model.reducer import block_of
 from runwire.model.view import Block, Run, View
 from runwire.protocols import sse
@@ -117,7 +117,7 @@ class Encoder:
                 self._add_arguments(event.tool_call_id, event.delta)
             case ev.ToolReady() if event.tool_call_id in self._streaming:
                 if not self._streaming[event.tool_call_id]:
-                    self._add_arguments(event.tool_call_id, messages.arguments_text("", event.arguments))
+                    self._add_arguments(event.tool_call_id, as_text(event.arguments))
                 self._end_call(event.tool_call_id)
             case ev.ToolFinished():
                 self._end_call(event.tool_call_id)

@@ -18,9 +18,7 @@ def result_id(call_id: str, message_id: str | None) -> str:
 
 
 def result_text(status: str, result: Any) -> str:
-    text = (
-        _NO_RESULT.get(status, "") if result is None else result if isinstance(result, str) else jsontext.dumps(result)
-    )
+    text = _NO_RESULT.get(status, "") if result is None else jsontext.as_text(result)
     return _TOO_LARGE if _size(text) > MAX_FRAME else text
 
 
@@ -61,7 +59,7 @@ def _assistant(message: Message, calls: dict[str, ToolCall]) -> list[Json]:
             groups += [[own], results]
             placed = True
         if call:
-            function = {"name": call.name, "arguments": arguments_text(call.arguments_text, call.arguments)}
+            function = {"name": call.name, "arguments": call.arguments_text or jsontext.as_text(call.arguments)}
             own.setdefault("toolCalls", []).append({"id": call.id, "type": "function", "function": function})
             results += [] if call.pending else [_result(call)]
         elif block.kind == "reasoning" and block.text:
@@ -71,10 +69,6 @@ def _assistant(message: Message, calls: dict[str, ToolCall]) -> list[Json]:
     if message.status in ("failed", "cancelled"):
         own["metadata"] = {"status": message.status}
     return [item for group in groups for item in group]
-
-
-def arguments_text(streamed: str, arguments: Any) -> str:
-    return streamed or ("" if arguments is None else jsontext.dumps(arguments))
 
 
 def _result(call: ToolCall) -> Json:
