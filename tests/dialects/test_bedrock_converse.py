@@ -219,7 +219,7 @@ def test_a_failure_keeps_the_text_before_it(rest, code):
     ],
 )
 def test_a_body_that_is_not_a_stream(body, code):
-    assert view_of(BEDROCK, body).runs[0].error.code == code
+    assert Conversation().say("hi").reply("bedrock-converse", body).view.runs[0].error.code == code
 
 
 @pytest.mark.parametrize(

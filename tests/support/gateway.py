@@ -60,7 +60,7 @@ class Gateway:
         self.folder = folder
         self.store = folder / "runwire.db"
         self._args = [*args, "--port"]
-        self._env = os.environ | (env or {})
+        self._env = os.environ | {"AWS_EC2_METADATA_DISABLED": "true"} | (env or {})
         self._port = "0"
 
     async def __aenter__(self):

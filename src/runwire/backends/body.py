@@ -13,6 +13,7 @@ from runwire.model.errors import RunFailure
 from runwire.model.writer import Writer
 
 _PAUSES_ABOVE = 1024  # bytes; aiohttp has not paused its parser for a read smaller than this
+_LINGER = 0.02
 _AFTER_FINISH = 5.0  # seconds to wait for usage and the terminal marker, once the model has said why it stopped
 
 
@@ -52,15 +53,21 @@ class Relay(asyncio.Protocol):
             left = (first_byte_at if self._last_read is None else self._last_read + limit) - monotonic()
             if left <= 0:
                 cut = timed_out("first byte", first_byte) if self._last_read is None else timed_out("idle", idle)
-                return self._reader.close(cut)
-            self._attention.clear()
-            with suppress(TimeoutError):
-                async with asyncio.timeout(min(left, idle, _AFTER_FINISH)):
-                    await self._attention.wait()
+                self._reader.close(cut)
+                return
+            await self._wait(min(left, idle, _AFTER_FINISH))
         lost = self._content.exception()
         if self._error and self._error is not lost:
             raise self._error
-        return self._reader.close(failures.truncated(repr(lost)) if lost else None)
+        self._reader.close(failures.truncated(repr(lost)) if lost else None)
+        if self._transport:  # the body's own end is usually a packet behind, and with it the connection can be reused
+            await self._wait(_LINGER)
+
+    async def _wait(self, seconds: float) -> None:
+        self._attention.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._attention.wait()
 
     async def _hold(self, transport: asyncio.Transport) -> None:
         """The backend is ahead of the disk, so it is left to wait."""

@@ -5,6 +5,7 @@ import re
 import urllib.request
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from ipaddress import ip_address
 from time import monotonic
 
@@ -73,7 +74,11 @@ class Endpoint:
         try:
             async with asyncio.timeout(settings.first_byte_timeout):
                 # A redirect is not followed: it would take the key along to another address.
-                return await self._session.post(url, data=body, headers=headers, allow_redirects=False)
+                post = partial(self._session.post, url, data=body, headers=headers, allow_redirects=False)
+                try:
+                    return await post()
+                except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError):
+                    return await post()  # the backend may have been closing that pooled connection
         except aiohttp.ConnectionTimeoutError:
             raise timed_out("connect", settings.connect_timeout) from None
         except TimeoutError:

@@ -1,6 +1,7 @@
 """The adapter for model APIs: one request built from the log, and one streamed answer."""
 
 import hashlib
+import re
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -34,6 +35,9 @@ class ModelApi:
             self._headers |= {settings.api_key_header: key} if settings.api_key_header else self._dialect.authorise(key)
         elif settings.dialect == "bedrock-converse":
             self._signer = _signer(settings)
+        for name, value in self._headers.items():
+            if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and value.isprintable()):
+                raise ConfigError(f"the header {name!r} has a character that HTTP does not allow.")
         # Signatures and encrypted reasoning are good only where they were made.
         maker = f"{settings.dialect} {self._endpoint.url('').with_user(None).with_query(None)} {settings.model}"
         self._origin = hashlib.sha256(maker.encode()).hexdigest()[:8]

@@ -108,6 +108,10 @@ class BodyReader:
     def ended(self) -> bool:
         return self._decoder.ended
 
+    @property
+    def has_records(self) -> bool:
+        return bool(self._first)
+
     def feed(self, data: bytes) -> None:
         try:
             self._decode(self._framer.feed(data))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from runwire.dialects import failures
 from runwire.dialects.base import BodyReader, Dialect, Options
 from runwire.model.errors import RunFailure
 from runwire.model.events import Event, RunStarted
@@ -31,7 +32,7 @@ def decode(
         reader.close()
         writer.complete()
     except RunFailure as failure:
-        writer.fail(failure)
+        writer.fail(failure if reader.has_records else failures.not_a_stream(dialect.name, b""))
     events += outbox.take()
     for seq, event in enumerate(events, 1):
         event.seq, event.time = seq, time

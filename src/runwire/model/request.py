@@ -8,8 +8,8 @@ from runwire.model.events import Record, Role
 from runwire.model.view import View
 
 # Ids go into URLs, headers and log lines.
-Id = Annotated[str, Meta(pattern=r"\A(?!\.+\Z)[^\x00-\x20\x7f/]+\Z", max_length=256)]
-MediaUrl = Annotated[str, Meta(pattern=r"\A(https?://|gs://|s3://|data:[\w.+-]+/[\w.+-]+(;[\w.+=-]+)*;base64,)")]
+Id = Annotated[str, Meta(pattern=r"^(?!\.+$)[^\x00-\x20\x7f/]+(?![\s\S])", max_length=256)]
+MediaUrl = Annotated[str, Meta(pattern=r"^(https?://|gs://|s3://|data:[\w.+-]+/[\w.+-]+(;[\w.+=-]+)*;base64,)")]
 IfBusy = Literal["reject", "cancel", "queue"]
 
 

@@ -24,6 +24,7 @@ from runwire.server.streams import Streams
 from runwire.store.sqlite import SqliteStore
 
 _BACKLOG = 4096
+_FAREWELL_SECONDS = 1  # for readers to take the last events
 _ACCEPTS_A_TURN = 32  # uvloop accepts one connection a turn for each listening descriptor, and busy turns are long
 _LAST_RESORT_SECONDS = 10  # after the drain; for a disk or a name lookup that hangs in a thread
 
@@ -68,7 +69,7 @@ class _Server(uvicorn.Server):
             proxy_headers=False,
             server_header=False,
             backlog=_BACKLOG,
-            timeout_graceful_shutdown=1,
+            timeout_graceful_shutdown=_FAREWELL_SECONDS + 1,
         )
         super().__init__(settings)
         self._runtime = runtime
@@ -94,7 +95,12 @@ class _Server(uvicorn.Server):
             await asyncio.wait([draining], timeout=0.1)
         await self._runtime.drain(0)
         self._streams.close()
+        asyncio.get_running_loop().call_later(_FAREWELL_SECONDS, self._abort_connections)
         await super().shutdown(sockets)
+
+    def _abort_connections(self) -> None:
+        for connection in list(self.server_state.connections):
+            connection.transport.abort()
 
 
 def _listen(host: str, port: int) -> socket.socket:
