@@ -1,0 +1,101 @@
+"""The manual's examples run, and its reference tables match the code."""
+
+import asyncio
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import get_args
+
+import msgspec
+import pytest
+
+from runwire.backends.settings import BackendSettings
+from runwire.model import events as ev
+from runwire.server import config
+from tests.support.ag_ui import CLIENTS, require_clients
+from tests.support.gateway import Gateway
+from tests.support.streams import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SET_UP = ("./run", "python benchmarks/")  # these install things, or run for minutes
+
+
+def examples(page, language):
+    blocks = re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
+    return [block for block in blocks if not block.startswith(SET_UP)]
+
+
+def pages_with(language):
+    return pytest.mark.parametrize("page", [page for page in PAGES if examples(page, language)], ids=lambda p: p.name)
+
+
+def doc(name):
+    return (ROOT / "docs" / name).read_text()
+
+
+async def succeeds(*words, cwd):
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+    done = await asyncio.to_thread(subprocess.run, words, cwd=cwd, env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pages_with("sh")
+async def test_shell_examples(page, tmp_path):
+    if not shutil.which("curl"):
+        pytest.skip("needs curl")
+    async with Gateway(tmp_path, "demo", env={"TMPDIR": str(tmp_path)}) as gateway:
+        for example in examples(page, "sh"):
+            script = example.replace("http://127.0.0.1:8000", gateway.url).replace("curl ", "curl -sS --fail-with-body ")
+            assert await succeeds("bash", "-euo", "pipefail", "-c", script, cwd=tmp_path)
+
+
+@pages_with("js")
+async def test_javascript_examples(page, tmp_path):
+    require_clients()
+    async with Gateway(tmp_path, "demo", env={"TMPDIR": str(tmp_path)}) as gateway:
+        for example in examples(page, "js"):
+            script = example.replace("http://127.0.0.1:8000", gateway.url)
+            await succeeds("node", "--input-type=module", "-e", script, cwd=CLIENTS)
+        threads = (await gateway.http.get("/v1/threads")).json()["threads"]
+    assert [thread["status"] for thread in threads] == ["cancelled", "complete"]
+
+
+@pages_with("toml")
+def test_configuration_examples(page, tmp_path, monkeypatch):
+    for example in examples(page, "toml"):
+        for name in re.findall(r'_env = "(\w+)"', example):
+            monkeypatch.setenv(name, "key")
+        (tmp_path / "runwire.toml").write_text(example)
+        assert config.build_agents(config.load(tmp_path / "runwire.toml"))
+
+
+def test_every_setting_is_described():
+    for kind in (config.Config, BackendSettings, config.AgentSettings):
+        assert not [name for name in kind.__struct_fields__ if f"`{name}`" not in doc("configuration.md")]
+
+
+def test_the_table_of_events_is_true():
+    rows = re.findall(r"^\| `[\w:]+` \| `([\w.]+)` \| (.*) \|$", doc("events.md"), re.MULTILINE)
+    described = {type: set(re.findall(r"`(\w+)`", fields)) for type, fields in rows}
+
+    def fields(kind):
+        return {field.encode_name for field in msgspec.structs.fields(kind)}
+
+    assert described == {kind.__struct_config__.tag: fields(kind) - fields(ev.Event) for kind in get_args(ev.AnyEvent)}
+
+
+def test_every_error_code_is_described():
+    source = "".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
+    codes = re.findall(r'(?:Problem\(\s*\d+,|RunFailure\(|Error\()\s*"([a-z_]+)",', source)
+    assert len(codes) > 30
+    assert not [code for code in codes if f"`{code}`" not in doc("errors.md")]
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https:)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
