@@ -1,12 +1,23 @@
+import itertools
+import os
 from contextlib import AsyncExitStack
 
 import pytest
 from hypothesis import settings
 
+from runwire import Runwire
 from tests.support.ag_ui import Page
 from tests.support.gateway import Gateway
+from tests.support.hosting import hosting
 from tests.support.upstream import Upstream
 
+os.environ |= {
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "LANGGRAPH_CLI_NO_ANALYTICS": "1",
+    "LANGGRAPH_NO_VERSION_CHECK": "true",
+    "DO_NOT_TRACK": "1",
+}
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
@@ -36,12 +47,23 @@ async def upstream(cleanup):
 def serve(cleanup, tmp_path, upstream):
     """Starts `runwire serve` in front of `upstream`. `backend`, `agent` and `top` are lines of its configuration."""
 
-    async def start(backend="", agent="", top="", dialect="openai-chat", url=None, env=None):
+    async def start(backend="retry_for = 0", agent="", top="", dialect="openai-chat", url=None, env=None):
         config = (
             f'{top}\n[backends.main]\ndialect = "{dialect}"\nurl = "{url or upstream.url}"\nmodel = "m"\n{backend}\n'
         )
         (tmp_path / "runwire.toml").write_text(f"{config}[agents.default]\n{agent}\n")
         return await cleanup.enter_async_context(Gateway(tmp_path, "serve", env=env))
+
+    return start
+
+
+@pytest.fixture
+def host(cleanup, tmp_path):
+    """Serves backends that are Python objects, `Remote` among them, in the test's own process."""
+    stores = (tmp_path / f"hosted-{n}.db" for n in itertools.count())
+
+    async def start(agents, identify=None):
+        return await cleanup.enter_async_context(hosting(Runwire(agents, identify=identify, store=next(stores))))
 
     return start
 

@@ -49,7 +49,9 @@ async def test_shell_examples(page, tmp_path):
         pytest.skip("needs curl")
     async with Gateway(tmp_path, "demo", env={"TMPDIR": str(tmp_path)}) as gateway:
         for example in examples(page, "sh"):
-            script = example.replace("http://127.0.0.1:8000", gateway.url).replace("curl ", "curl -sS --fail-with-body ")
+            script = example.replace("http://127.0.0.1:8000", gateway.url).replace(
+                "curl ", "curl -sS --fail-with-body "
+            )
             assert await succeeds("bash", "-euo", "pipefail", "-c", script, cwd=tmp_path)
 
 

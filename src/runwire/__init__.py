@@ -1,1 +1,54 @@
 """Any agent backend in, one durable event log, any frontend out."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from runwire.backends.adapter import Adapter as Adapter
+    from runwire.backends.adapter import Past as Past
+    from runwire.backends.function.calls import ToolError as ToolError
+    from runwire.backends.function.run import Run as Run
+    from runwire.backends.remote import Remote as Remote
+    from runwire.model.errors import Problem as Problem
+    from runwire.model.errors import RunFailure as RunFailure
+    from runwire.model.request import Caller as Caller
+    from runwire.model.request import Request as Request
+    from runwire.model.writer import Writer as Writer
+    from runwire.server.library import Agent as Agent
+    from runwire.server.library import Runwire as Runwire
+
+# Imported on first use, so that the command line starts quickly.
+_HOMES = {
+    "Adapter": "backends.adapter",
+    "Agent": "server.library",
+    "Caller": "model.request",
+    "Past": "backends.adapter",
+    "Problem": "model.errors",
+    "Remote": "backends.remote",
+    "Request": "model.request",
+    "Run": "backends.function.run",
+    "RunFailure": "model.errors",
+    "Runwire": "server.library",
+    "ToolError": "backends.function.calls",
+    "Writer": "model.writer",
+}
+__all__ = [
+    "Adapter",
+    "Agent",
+    "Caller",
+    "Past",
+    "Problem",
+    "Remote",
+    "Request",
+    "Run",
+    "RunFailure",
+    "Runwire",
+    "ToolError",
+    "Writer",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'runwire' has no attribute {name!r}")
+    return getattr(import_module(f"runwire.{_HOMES[name]}"), name)

@@ -18,7 +18,7 @@ from runwire.model.summary import summarise
 from tests.support.conversation import Conversation
 from tests.support.streams import SHARED, events_of, recordings, sse
 
-each_dialect = pytest.mark.parametrize("dialect", registry.NAMES)
+each_dialect = pytest.mark.parametrize("dialect", registry.MODEL_APIS)
 
 
 def samples(dialect):
@@ -75,7 +75,7 @@ def test_the_dialect_is_told_from_the_stream(dialect):
 def test_the_next_request_is_valid_after_any_stop_failure_or_change_of_provider(data):
     thread = Conversation().say("start")
     for _ in range(data.draw(st.integers(1, 4))):
-        dialect = data.draw(st.sampled_from(registry.NAMES))
+        dialect = data.draw(st.sampled_from(registry.MODEL_APIS))
         body = data.draw(st.sampled_from([samples(dialect).RICH, samples(dialect).answer("plain")]))
         length = data.draw(st.just(len(body)) | st.integers(0, len(body)))
         thread.reply(dialect, body[:length], stop=data.draw(st.booleans()))
@@ -85,7 +85,7 @@ def test_the_next_request_is_valid_after_any_stop_failure_or_change_of_provider(
             thread.answer_calls(*data.draw(st.sampled_from([("done",), ("",), ({"n": 1},), (None, "failure")])))
         else:
             thread.say("go on")
-        for target in registry.NAMES:
+        for target in registry.MODEL_APIS:
             samples(target).check_request(thread.request(target).body)
 
 

@@ -282,7 +282,7 @@ def test_a_call_that_was_cut_off_is_not_whole(arguments):
 def test_a_server_tools_result_is_shown_and_goes_back(content, status, result, sent):
     conversation = after(server_tool(*content, status=status), end())
     [call] = conversation.view.tool_calls
-    assert (call.executor, call.result, call.status == "success") == ("backend", result, status == "success")
+    assert (call.executor, call.result, call.status == "success") == ("provider", result, status == "success")
     assert next_contents(conversation.say("And?"))[1][1] == {
         "toolResult": {"toolUseId": "srv", "type": "nova_code_interpreter_result", "status": status, "content": sent}
     }

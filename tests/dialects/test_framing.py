@@ -10,7 +10,8 @@ BOM = b"\xef\xbb\xbf"
 
 
 def records(framer, *reads):
-    return [record for data in reads for record in framer.feed(data)] + framer.close()
+    found = [record for data in reads for record in framer.feed(data)] + framer.close()
+    return [(name, payload) for name, payload, _ in found if payload]
 
 
 @pytest.mark.parametrize(

@@ -396,7 +396,7 @@ def test_the_providers_tools_show_their_results_and_go_back_whole(items, expecte
     talk = after(response(*(record for at, item in enumerate(items) for record in whole(at, item))))
     (made,) = talk.view.tool_calls
     assert (made.name, made.arguments, made.status, made.result) == expected
-    assert (made.executor, talk.view.runs[0].finish) == ("backend", "stop")
+    assert (made.executor, talk.view.runs[0].finish) == ("provider", "stop")
     assert sent(talk.start()) == items
 
 

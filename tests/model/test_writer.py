@@ -12,8 +12,8 @@ from runwire.model.writer import Writer
 
 class Written:
     def __init__(self):
-        self.writer = Writer(Outbox("t", "r"))
-        self.writer.begin(ev.RunStarted(), [])
+        self.writer = Writer.for_run(Outbox("t", "r"))
+        self.writer.emit(ev.RunStarted())
         self.events = []
 
     def commit(self):
@@ -90,7 +90,7 @@ def test_no_sequence_of_calls_makes_an_ill_formed_stream(actions, ending, data):
             case "block":
                 blocks.append(writer.block("text"))
             case "call" | "served":
-                calls.append(writer.call("f", "same", "client" if action == "call" else "backend"))
+                calls.append(writer.call("f", "same", "client" if action == "call" else "provider"))
             case "write" if blocks + calls:
                 data.draw(st.sampled_from(blocks + calls)).write(data.draw(st.sampled_from(["{", "}", "{}"])))
             case "close" if blocks:

@@ -29,7 +29,7 @@ async def committed(gateway, ending):
         await feed.until(lambda event: event.get("delta", "").endswith(ending))
 
 
-@pytest.mark.parametrize("dialect", registry.NAMES)
+@pytest.mark.parametrize("dialect", registry.MODEL_APIS)
 async def test_turns_with_client_tools_look_the_same_after_a_reload(serve, upstream, open_page, dialect):
     samples = import_module(f"tests.dialects.test_{dialect.replace('-', '_')}")
     gateway = await serve('api_key_env = "KEY"', dialect=dialect, env={"KEY": "k"})
@@ -229,7 +229,7 @@ async def test_heartbeats_and_an_unknown_thread(serve, upstream, open_page):
     assert_problem(await gateway.http.post("/agents/default/ag-ui", json={}), 400, "invalid_request")
 
 
-@pytest.mark.parametrize("dialect", registry.NAMES)
+@pytest.mark.parametrize("dialect", registry.MODEL_APIS)
 async def test_the_client_accepts_every_recorded_stream_whole_and_cut(upstream, open_page, dialect):
     page = await open_page(upstream.url)
     for body in recordings(dialect):

@@ -17,7 +17,7 @@ from tests.support.gateway import command, said, text_of
 from tests.support.streams import chat_answer, chunk, fragment, sse
 
 KEY = "sk-test-0123456789"
-WITH_KEY = {"backend": 'api_key_env = "KEY"', "env": {"KEY": KEY}}
+WITH_KEY = {"backend": 'api_key_env = "KEY"\nretry_for = 0', "env": {"KEY": KEY}}
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ WITH_KEY = {"backend": 'api_key_env = "KEY"', "env": {"KEY": KEY}}
     ],
 )
 async def test_each_dialect_holds_a_conversation_across_a_restart(serve, upstream, dialect, path, header):
-    assert dialect in registry.NAMES
+    assert dialect in registry.MODEL_APIS
     samples = import_module(f"tests.dialects.test_{dialect.replace('-', '_')}")
     gateway = await serve(dialect=dialect, **WITH_KEY)
     upstream.answer(samples.RICH, samples.answer("Done", "."))
@@ -123,7 +123,7 @@ FAULTS = {
 
 @pytest.mark.parametrize("at_once", [False, True], ids=["later", "with the first bytes"])
 async def test_a_fault_fails_its_own_run_and_keeps_the_partial_output(serve, upstream, at_once):
-    gateway = await serve("idle_timeout = 0.5")
+    gateway = await serve("retry_for = 0\nidle_timeout = 0.5")
     await gateway.post(thread="healthy")
     healthy = await upstream.next()
     for n, (name, (fault, code)) in enumerate(FAULTS.items()):
@@ -144,7 +144,7 @@ async def test_a_fault_fails_its_own_run_and_keeps_the_partial_output(serve, ups
 
 
 async def test_a_fault_after_the_finish_reason_is_not_a_failure(serve, upstream):
-    gateway = await serve("idle_timeout = 0.3")
+    gateway = await serve("retry_for = 0\nidle_timeout = 0.3")
     for n, name in enumerate(["cut", "reset", "clean end", "stall"]):
         await gateway.post(thread=f"t{n}")
         exchange = await upstream.next()
@@ -163,7 +163,7 @@ async def test_reading_stops_at_the_terminal_marker(gateway, upstream):
 
 @pytest.mark.parametrize("headers_sent", [False, True])
 async def test_the_first_byte_has_its_own_timeout(serve, upstream, headers_sent):
-    gateway = await serve("first_byte_timeout = 0.6\nidle_timeout = 0.1")
+    gateway = await serve("retry_for = 0\nfirst_byte_timeout = 0.6\nidle_timeout = 0.1")
     await gateway.post()
     exchange = await upstream.next()
     if headers_sent:
@@ -178,7 +178,7 @@ async def test_connecting_has_its_own_timeout(serve):
         for filler in fillers:  # with its queue full, the listener leaves further connections unanswered
             filler.setblocking(False)
             filler.connect_ex(full.getsockname())
-        gateway = await serve("connect_timeout = 0.3", url=f"http://127.0.0.1:{full.getsockname()[1]}")
+        gateway = await serve("retry_for = 0\nconnect_timeout = 0.3", url=f"http://127.0.0.1:{full.getsockname()[1]}")
         assert "connect_timeout of 0.3 s" in (await gateway.run())[-1]["error"]["message"]
         for filler in fillers:
             filler.close()
@@ -187,7 +187,8 @@ async def test_connecting_has_its_own_timeout(serve):
     assert "127.0.0.1" not in error["message"]
 
 
-async def test_a_pooled_connection_that_the_backend_had_closed_is_replaced(gateway, upstream):
+async def test_a_pooled_connection_that_the_backend_had_closed_is_replaced(serve, upstream):
+    gateway = await serve("")
     upstream.answer(chat_answer("one"))
     await gateway.run()
     upstream.script = None

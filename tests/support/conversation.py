@@ -1,10 +1,12 @@
 """A thread driven without a server, to see what the next request to a model API would be."""
 
 from runwire.dialects import registry
-from runwire.dialects.base import BodyReader, Options
+from runwire.dialects.base import Target
+from runwire.dialects.reader import BodyReader
 from runwire.model import grammar
 from runwire.model.errors import RunFailure
 from runwire.model.events import RunStarted
+from runwire.model.inputs import write_inputs
 from runwire.model.outbox import Outbox
 from runwire.model.request import Input, Request, Text, ToolResult
 from runwire.model.tree import Tree
@@ -32,14 +34,15 @@ class Conversation:
 
     def start(self, *inputs):
         outbox = Outbox("thread", f"run{len(self.tree.starts) + 1}", self.tree.ids.copy())
-        self.writer = Writer(outbox, self.view)
-        self.writer.begin(RunStarted(parent_run_id=self.tree.newest), inputs)
+        self.writer = Writer.for_run(outbox, self.view)
+        self.writer.emit(RunStarted(parent_run_id=self.tree.newest))
+        write_inputs(self.writer, inputs)
         return self._commit()
 
     def reply(self, dialect, body, *, stop=False, origin=None):
         """End the run with a response body; with `stop`, the user stops it where the body ends."""
         self.writer.origin = origin or dialect
-        reader = BodyReader(registry.load(dialect), self.writer, Options())
+        reader = BodyReader(registry.load(dialect), self.writer)
         try:
             reader.feed(body)
             if stop:
@@ -54,7 +57,7 @@ class Conversation:
     def request(self, dialect, *, model="m", origin=None, **fields):
         """What the run that has just started would send. `fields` are those of `Request`."""
         request = Request("thread", self.tree.newest, self.view, **fields)
-        return registry.load(dialect).request(request, model, origin or dialect)
+        return registry.load(dialect).request(request, Target(model, origin or dialect))
 
     def _commit(self):
         events = self.writer.outbox.take()

@@ -55,43 +55,12 @@ class Feed:
         await self.until(lambda _: text_of(self.events).endswith(ending))
 
 
-class Gateway:
-    def __init__(self, folder, *args, env=None):
-        self.folder = folder
-        self.store = folder / "runwire.db"
-        self._args = [*args, "--port"]
-        self._env = os.environ | {"AWS_EC2_METADATA_DISABLED": "true"} | (env or {})
-        self._port = "0"
+class Client:
+    """The native API at `self.url`."""
 
-    async def __aenter__(self):
-        await self.start()
+    def connect(self):
         self.http = httpx.AsyncClient(base_url=self.url, timeout=20, limits=httpx.Limits(), trust_env=False)
         return self
-
-    async def __aexit__(self, *_):
-        await self.http.aclose()
-        await self.kill()
-        assert "Traceback" not in self.log, self.log
-
-    @property
-    def log(self):
-        return (self.folder / "server.log").read_text()
-
-    async def start(self):
-        """Start it, on the same port and store as before if it has already run."""
-        with (self.folder / "server.log").open("a") as log:
-            words = [sys.executable, "-m", "runwire", *self._args, self._port]
-            self.process = await asyncio.create_subprocess_exec(
-                *words, cwd=self.folder, stdout=subprocess.PIPE, stderr=log, env=self._env
-            )
-        found = re.search(r"http://\S+:(\d+)", (await self.process.stdout.readline()).decode())
-        assert found, self.log
-        self.url, self._port = found[0], found[1]
-
-    async def kill(self):
-        if self.process.returncode is None:
-            self.process.kill()
-        await self.process.wait()
 
     @asynccontextmanager
     async def stream(self, method, path, **options):
@@ -127,6 +96,48 @@ class Gateway:
 
     async def view(self, thread="t", **query):
         return (await self.http.get(f"/v1/threads/{thread}", params=query)).raise_for_status().json()
+
+    async def answer(self, interrupt, answer, thread="t"):
+        return await self.http.post(f"/v1/threads/{thread}/interrupts/{interrupt}", json={"answer": answer})
+
+
+class Gateway(Client):
+    def __init__(self, folder, *args, env=None):
+        self.folder = folder
+        self.store = folder / "runwire.db"
+        self._args = [*args, "--port"]
+        self._env = os.environ | {"AWS_EC2_METADATA_DISABLED": "true"} | (env or {})
+        self._port = "0"
+        self.expects_tracebacks = False
+
+    async def __aenter__(self):
+        await self.start()
+        return self.connect()
+
+    async def __aexit__(self, *_):
+        await self.http.aclose()
+        await self.kill()
+        assert self.expects_tracebacks or "Traceback" not in self.log, self.log
+
+    @property
+    def log(self):
+        return (self.folder / "server.log").read_text()
+
+    async def start(self):
+        """Start it, on the same port and store as before if it has already run."""
+        with (self.folder / "server.log").open("a") as log:
+            words = [sys.executable, "-m", "runwire", *self._args, self._port]
+            self.process = await asyncio.create_subprocess_exec(
+                *words, cwd=self.folder, stdout=subprocess.PIPE, stderr=log, env=self._env
+            )
+        found = re.search(r"http://\S+:(\d+)", (await self.process.stdout.readline()).decode())
+        assert found, self.log
+        self.url, self._port = found[0], found[1]
+
+    async def kill(self):
+        if self.process.returncode is None:
+            self.process.kill()
+        await self.process.wait()
 
 
 def assert_problem(response, status, code):

@@ -3,10 +3,11 @@
 import json
 from pathlib import Path
 
+import msgspec
 import pytest
 
-from runwire.dialects import recording, registry
-from runwire.dialects.base import Options
+from runwire.dialects import registry
+from runwire.dialects.recording import Recording
 from runwire.model import grammar
 from runwire.model.reducer import fold
 from runwire.model.summary import summarise
@@ -52,7 +53,9 @@ def chat_answer(*texts):
 
 
 def events_of(dialect, *reads, **options):
-    events = recording.decode(registry.load(dialect), reads, options=Options(**options))
+    """`options` are the dialect's own."""
+    loaded = registry.load(dialect)
+    events = Recording(loaded, reads, options=msgspec.convert(options, loaded.options)).events
     grammar.check(events)
     return events
 

@@ -8,7 +8,12 @@ from pathlib import Path
 
 import click
 
-from runwire.dialects import recording, registry
+from runwire.backends.reading import Reading
+from runwire.backends.settings import BackendSettings, ConfigError, read
+from runwire.dialects import registry
+from runwire.dialects.framing import framer_for
+from runwire.dialects.order import Order
+from runwire.dialects.recording import Recording
 from runwire.model.events import Event, RunFinished, encode_lines, public
 from runwire.model.jsontext import encode, whole
 from runwire.model.reducer import fold
@@ -17,12 +22,13 @@ from runwire.protocols import sse
 from runwire.protocols.ag_ui.encoder import Encoder
 
 
-def convert(dialect: str | None, form: str, files: tuple[str, ...]) -> None:
+def convert(dialect: str | None, backend: str | None, config: Path, form: str, files: tuple[str, ...]) -> None:
+    reading = _reading(dialect, backend, config)
     failed = False
     names: set[str] = set()
     for file in files:
         try:
-            events = _decode(file, dialect, _thread_id(file, names))
+            events = _decode(file, reading, _thread_id(file, names))
         except click.ClickException as error:
             error.show()
             failed = True
@@ -32,22 +38,49 @@ def convert(dialect: str | None, form: str, files: tuple[str, ...]) -> None:
         sys.exit(1)
 
 
-def _decode(file: str, name: str | None, thread_id: str) -> list[Event]:
+def _reading(dialect: str | None, backend: str | None, config: Path) -> Reading | None:
+    try:
+        if backend or (dialect or "").lower() == "mapped":
+            from runwire.server.config import load, within
+
+            tables = load(config).backends
+            fitting = [name for name, table in tables.items() if str(table.get("dialect")).lower() == "mapped"]
+            name = backend or (fitting[0] if len(fitting) == 1 else None)
+            if name is None or name not in tables:
+                raise ConfigError(f"say which backend to read as, with --backend. It has: {', '.join(tables)}.")
+            with within(f"backends.{name}"):
+                return Reading(read(tables[name], BackendSettings))
+    except ConfigError as error:
+        raise click.ClickException(f"{config}: {error}") from None
+    try:
+        return Reading(BackendSettings(dialect, "")) if dialect else None
+    except ConfigError as error:
+        raise click.UsageError(str(error)) from None
+
+
+def _decode(file: str, reading: Reading | None, thread_id: str) -> list[Event]:
     with click.open_file(file, "rb") as source:
         body: bytes = source.read()
-    dialect = registry.load(name) if name else registry.detect(body)
+    dialect = reading.dialect if reading else registry.detect(body)
     if dialect is None:
         known = ", ".join(registry.NAMES)
         raise click.ClickException(
             f"{file} is not a stream in a dialect that can be told. Name one with --from: {known}."
         )
-    events = recording.decode(dialect, [body], thread_id, time.time_ns() // 1_000_000)
-    ending = events[-1]
+    arguments = (reading.arguments() if reading else {}) | {
+        "framer": framer_for(body, dialect.framer, dialect.is_model)
+    }
+    if not (reading and reading.is_numbered):  # a recording is in the order in which it was sent, and may be an excerpt
+        arguments["order"] = Order("opaque" if dialect.numbering == "auto" else dialect.numbering)
+    recording = Recording(dialect, [body], thread_id, time.time_ns() // 1_000_000, **arguments)
+    for line in recording.reader.decoder.remarks():
+        click.echo(f"{file}: {line}", err=True)
+    ending = recording.events[-1]
     if isinstance(ending, RunFinished) and ending.error and ending.error.code == "upstream_not_a_stream":
         other = registry.detect(body)
         hint = f" It looks like {other.name}." if other and other is not dialect else ""
         raise click.ClickException(f"{file} is not a stream in the {dialect.name} dialect.{hint}")
-    return events
+    return recording.events
 
 
 def _thread_id(file: str, used: set[str]) -> str:

@@ -5,9 +5,9 @@ from typing import Any
 
 import click
 
-from runwire.dialects.registry import NAMES
+from runwire.dialects.names import NAMES
 
-_DIALECT = click.Choice(NAMES, case_sensitive=False)
+_DIALECTS = f"{', '.join(NAMES)}, or your own"
 _PORT = click.IntRange(0, 65535)
 _FILES = click.argument("files", nargs=-1, required=True, type=click.Path(dir_okay=False, exists=True, allow_dash=True))
 _STORE = click.option("--store", default="runwire.db", show_default=True, metavar="PATH", help="The SQLite file.")
@@ -21,8 +21,8 @@ def main() -> None:
 
 @main.command()
 @click.option("--config", type=click.Path(path_type=Path), help="Default: runwire.toml, unless --upstream is given.")
-@click.option("--upstream", metavar="URL", help="A model API's base URL, served as the agent 'default'.")
-@click.option("--dialect", type=_DIALECT, help="The format that --upstream speaks.")
+@click.option("--upstream", metavar="URL", help="A backend's base URL, served as the agent 'default'.")
+@click.option("--dialect", help=f"The format that --upstream speaks: {_DIALECTS}.")
 @click.option("--model", help="The model to ask --upstream for.")
 @click.option("--api-key-env", metavar="NAME", help="The environment variable that holds the key for --upstream.")
 @click.option("--host", help="A loopback address. Default: 127.0.0.1.")
@@ -46,14 +46,16 @@ def demo(port: int) -> None:
 
 
 @main.command()
-@click.option("--from", "dialect", type=_DIALECT, help="Default: told from the stream.")
+@click.option("--from", "dialect", help=f"One of {_DIALECTS}. Default: told from the stream.")
+@click.option("--backend", metavar="NAME", help="Read as this backend of the configuration does, as to try a mapping.")
+@click.option("--config", type=click.Path(path_type=Path), default="runwire.toml", show_default=True)
 @click.option("--to", "form", required=True, type=click.Choice(["events", "summary", "ag-ui"], case_sensitive=False))
 @_FILES
-def convert(dialect: str | None, form: str, files: tuple[str, ...]) -> None:
+def convert(dialect: str | None, backend: str | None, config: Path, form: str, files: tuple[str, ...]) -> None:
     """Read recorded response bodies, offline. - is standard input."""
     from runwire.cli import converting
 
-    converting.convert(dialect, form, files)
+    converting.convert(dialect, backend, config, form, files)
 
 
 @main.command()

@@ -1,17 +1,18 @@
 """`serve` and `demo`."""
 
 import logging
+import re
 import tempfile
 from pathlib import Path
 
 import click
 
-from runwire.backends.demo import Demo
-from runwire.backends.settings import BackendSettings, ConfigError
-from runwire.runtime.agent import Agent, Backend
+from runwire.backends.demo import research
+from runwire.backends.settings import ConfigError
 from runwire.server import config as configuration
 from runwire.server import serve as server
 from runwire.server.config import Config
+from runwire.server.library import Runwire
 from runwire.store.base import StoreError
 
 _DEMO = """
@@ -41,33 +42,33 @@ def serve(
     if upstream is None and config is None and not path.exists():
         raise click.UsageError("There is no runwire.toml here. Give --config, or --upstream with --dialect.")
     try:
-        if upstream is not None and dialect:
-            settings = Config(backends={"default": BackendSettings(dialect, upstream, model, api_key_env)})
-        else:
+        if upstream is None:
             settings = configuration.load(path)
+        else:
+            flags = {"dialect": dialect, "url": upstream, "model": model, "api_key_env": api_key_env}
+            settings = Config(backends={"default": flags})
         settings.origins += map(configuration.origin_of, origins)
-        agents = configuration.build_agents(settings)
+        wire = Runwire(identify=None, config=settings, store=store)
     except ConfigError as error:
-        message = f"{path}: {error}" if upstream is None else str(error).replace("backends.default", "--upstream")
+        message = f"{path}: {error}" if upstream is None else re.sub(r"^backends\.default[.:] ?", "", str(error))
         raise click.ClickException(message) from None
     settings.host = host or settings.host
     settings.port = settings.port if port is None else port
-    settings.store = store or settings.store
-    _run(settings, agents)
+    _run(wire)
 
 
 def demo(port: int) -> None:
     with tempfile.TemporaryDirectory(prefix="runwire-demo-") as folder:
-        _run(Config(store=f"{folder}/demo.db", port=port), [Agent("default", [Backend("scripted", Demo())])], _DEMO)
+        _run(Runwire(research, identify=None, config=Config(store=f"{folder}/demo.db", port=port)), _DEMO)
 
 
-def _run(config: Config, agents: list[Agent], hint: str = "") -> None:
+def _run(wire: Runwire, hint: str = "") -> None:
     def announce(url: str) -> None:
-        lines = [f"  AG-UI: {url}/agents/{agent.name}/ag-ui" for agent in agents]
+        lines = [f"  AG-UI: {url}/agents/{agent.name}/ag-ui" for agent in wire.agents]
         click.echo("\n".join([f"runwire is listening on {url}", *lines, *filter(None, [hint.format(url=url)])]))
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     try:
-        server.serve(config, agents, announce)
+        server.serve(wire, announce)
     except (ConfigError, StoreError) as error:
         raise click.ClickException(str(error)) from None

@@ -1,27 +1,27 @@
-"""What every dialect provides, and the reader that drives one over a response body."""
+"""What every dialect provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
-from runwire.dialects import failures
 from runwire.dialects.framing import Framer, Record
+from runwire.dialects.order import Numbering
 from runwire.dialects.prompt import Piece, Prompt, Turn, prepare
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
+from runwire.model.events import FeedbackGiven
 from runwire.model.request import Request
 from runwire.model.writer import Writer
 
-_KEEP_ALIVES = {b"ping", b"keepalive", b"keep-alive", b"heartbeat"}  # their payload need not be JSON
+
+class Options(msgspec.Struct, forbid_unknown_fields=True, kw_only=True):
+    """A backend's `options` table. A dialect that has options of its own subclasses this."""
 
 
-@dataclass(frozen=True)
-class Options:
-    """What a backend's configuration says about its streams."""
-
+class ModelOptions(Options):
     starts_in_reasoning: bool = False  # its chat template has already written `<think>`
 
 
@@ -30,9 +30,13 @@ class Wire(msgspec.Struct, gc=False):
 
 
 class Decoder(ABC):
-    """Tells the writer what one response says. It reports an error by raising `RunFailure`."""
+    """Tells the writer what one response says. It reports an error by raising `RunFailure`.
 
-    def __init__(self, writer: Writer, options: Options) -> None:
+    The response is whole once the decoder has set `ended` or called `writer.stopped`. Given the same records it must
+    make the same calls, because a run is taken up after a restart by reading its stream again.
+    """
+
+    def __init__(self, writer: Writer, options: Any) -> None:
         self.writer = writer
         self.usage = writer.meter()
         self.ended = False  # set at the terminal marker, after which nothing is read
@@ -40,12 +44,19 @@ class Decoder(ABC):
     @abstractmethod
     def feed(self, name: bytes, payload: bytes) -> None: ...
 
+    def body_ended(self) -> None:  # noqa: B027
+        """The body ended cleanly before any terminal marker. A dialect that has none sets `ended` here."""
+
     def flush(self) -> None:  # noqa: B027
         """Write whatever is held back. Called once, however the response ends."""
 
     def message_private(self) -> dict[str, Any] | None:
         """What the backend needs back with a message that it completed."""
         return None
+
+    def remarks(self) -> list[str]:
+        """What `convert` should tell someone who is trying this dialect on a recording."""
+        return []
 
     def count(self, **tokens: int | None) -> None:
         """Counts are running totals: the latest stands, and an absent one erases nothing."""
@@ -56,9 +67,21 @@ class Decoder(ABC):
 
 @dataclass(frozen=True)
 class HttpRequest:
-    path: str  # added to the base URL that the vendor's own SDK takes
-    body: dict[str, Any]
+    path: str  # already quoted; added to the backend's URL
+    body: Any = None
     headers: dict[str, str] = field(default_factory=dict)
+    method: str = "POST"
+    before: Sequence["HttpRequest"] = ()  # made first, in order; their answers are not read
+    takes_fields: bool = True  # whether the backend's configured `params` and `body` are merged into this body
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the configuration says about the backend that a request is for."""
+
+    model: str | None = None  # for an agent server, which of its agents
+    origin: str = ""  # marks the messages that it wrote
+    options: Any = None
 
 
 def bearer(key: str) -> dict[str, str]:
@@ -69,90 +92,49 @@ def bearer(key: str) -> dict[str, str]:
 class Dialect:
     name: str
     framer: Callable[[], Framer]
-    decoder: Callable[[Writer, Options], Decoder]
+    decoder: Callable[[Writer, Any], Decoder]
     recognises: Callable[[bytes, dict[str, Any]], bool]  # whether a record's name and JSON are plainly of this dialect
-    build: Callable[[Prompt], HttpRequest]
+    request: Callable[[Request, Target], HttpRequest]
     authorise: Callable[[str], dict[str, str]] = bearer
-
-    def request(self, request: Request, model: str | None, origin: str) -> HttpRequest:
-        def takes(media: Piece) -> bool:
-            try:
-                self.build(Prompt(model, [Turn("user", [media])]))
-            except RunFailure:
-                return False
-            return True
-
-        return self.build(prepare(request, model, origin, takes))
+    options: type[Options] = Options
+    numbering: Numbering = "auto"
+    is_model: bool = False  # a call has no side effects, so it may be repeated
+    needs_model: bool = False
+    # The rest may give None for "cannot". They find what the decoder kept in `request.memo`.
+    # `rejoin` asks for the stream after the record with the given id, or with None, from its start.
+    rejoin: Callable[[Request, Target, str | None], HttpRequest | None] | None = None
+    replays: bool = True  # False if `rejoin` gives a snapshot, which the decoder reconciles, rather than old records
+    cancel: Callable[[Request, Target], HttpRequest | None] | None = None
+    feedback: Callable[[Request, Target, FeedbackGiven], HttpRequest | None] | None = None
 
     def owns(self, record: Record) -> bool:
         try:
             value = jsontext.parse(record[1], jsontext.ANY)
         except msgspec.DecodeError:
-            return False
-        return isinstance(value, dict) and self.recognises(record[0], value)
+            value = None
+        return self.recognises(record[0], value if isinstance(value, dict) else {})
 
 
-class BodyReader:
-    """Feeds one response body to a writer. Either method raises `RunFailure` if the response is one."""
+def model_dialect(
+    name: str,
+    framer: Callable[[], Framer],
+    decoder: Callable[[Writer, Any], Decoder],
+    recognises: Callable[[bytes, dict[str, Any]], bool],
+    build: Callable[[Prompt], HttpRequest],
+    authorise: Callable[[str], dict[str, str]] = bearer,
+    **more: Any,
+) -> Dialect:
+    """A model API, whose request is built from the whole history."""
 
-    def __init__(self, dialect: Dialect, writer: Writer, options: Options) -> None:
-        self._dialect = dialect
-        self._writer = writer
-        self._framer = dialect.framer()
-        self._decoder = dialect.decoder(writer, options)
-        self._recognised = False
-        self._first = b""
-        writer.reason = None
+    def request(request: Request, target: Target) -> HttpRequest:
+        def takes(media: Piece) -> bool:
+            try:
+                build(Prompt(target.model, [Turn("user", [media])]))
+            except RunFailure:
+                return False
+            return True
 
-    @property
-    def ended(self) -> bool:
-        return self._decoder.ended
+        return build(prepare(request, target.model, target.origin, takes))
 
-    @property
-    def has_records(self) -> bool:
-        return bool(self._first)
-
-    def feed(self, data: bytes) -> None:
-        try:
-            self._decode(self._framer.feed(data))
-        except RunFailure:
-            self._decoder.flush()
-            raise
-
-    def close(self, cut: RunFailure | None = None) -> None:
-        """The body is over; `cut` says why, if it did not end cleanly."""
-        decoder = self._decoder
-        try:
-            self._decode([] if decoder.ended else self._framer.close())
-        except RunFailure as failure:
-            # A torn last record only means that the stream was cut.
-            if failure.code not in ("upstream_malformed", "upstream_not_a_stream"):
-                raise
-        finally:
-            decoder.flush()
-        # A finish reason or the terminal marker is enough: whatever went missing after it is not the answer.
-        if self._recognised and (decoder.ended or self._writer.reason):
-            self._writer.end_message(decoder.message_private())
-        elif b'"error"' in self._framer.stray:
-            raise failures.reported(self._framer.stray)
-        elif cut or self._recognised:
-            raise cut or failures.truncated()
-        else:
-            raise self._not_a_stream()
-
-    def _decode(self, records: list[Record]) -> None:
-        decoder, payload = self._decoder, b""
-        try:
-            for name, payload in records:
-                if decoder.ended:
-                    return
-                if not self._recognised:
-                    self._first = self._first or payload
-                    self._recognised = self._dialect.owns((name, payload))
-                if not name or name not in _KEEP_ALIVES:
-                    decoder.feed(name, payload)
-        except (msgspec.DecodeError, UnicodeError) as error:
-            raise (failures.malformed(error, payload) if self._recognised else self._not_a_stream()) from None
-
-    def _not_a_stream(self) -> RunFailure:
-        return failures.not_a_stream(self._dialect.name, self._first or self._framer.stray)
+    fields: dict[str, Any] = {"options": ModelOptions, "is_model": True, "needs_model": True} | more
+    return Dialect(name, framer, decoder, recognises, request, authorise, **fields)

@@ -65,7 +65,10 @@ def reported(body: bytes | str, status: int | None = None) -> RunFailure:
     cause = body[:_MAX_CAUSE].decode(errors="replace") if isinstance(body, bytes) else body[:_MAX_CAUSE]
     suffix = f" (HTTP {status})" if status else ""
     for code, message, retryable, statuses, words in _KINDS:
-        if status in statuses or re.search(words, cause, re.IGNORECASE):
+        # A status says more than words do, but a 400 or a 500 can mean anything, and a 429 either of two things.
+        words_count = status in (None, 400, 422, 500) and (status != 400 or not retryable)
+        words_count |= status == 429 and code == "upstream_quota"
+        if status in statuses or (words_count and re.search(words, cause, re.IGNORECASE)):
             return RunFailure(code, message + suffix, retryable=retryable, cause=cause)
     retryable = status is None or status == 408 or status >= 500
     return RunFailure("upstream_error", "The backend reported an error." + suffix, retryable=retryable, cause=cause)

@@ -1,5 +1,6 @@
 """Cutting a response body into records, wherever the reads happen to end."""
 
+from collections.abc import Callable
 from typing import Protocol
 
 from runwire.model.errors import RunFailure
@@ -8,7 +9,7 @@ MAX_RECORD = 64 << 20
 _MAX_STRAY = 64 << 10
 _BOM = b"\xef\xbb\xbf"
 
-Record = tuple[bytes, bytes]  # the event's name, if it has one, and its payload
+Record = tuple[bytes, bytes, bytes]  # the event's name, its payload and its id; any of them may be empty
 
 
 class Framer(Protocol):
@@ -60,7 +61,7 @@ class _Lines:
 
 class JsonLines(_Lines):
     def feed(self, data: bytes) -> list[Record]:
-        return [(b"", line) for line in self._split(data) if line.strip()]
+        return [(b"", line, b"") for line in self._split(data) if line.strip()]
 
     def close(self) -> list[Record]:
         return self.feed(b"\r")
@@ -69,17 +70,19 @@ class JsonLines(_Lines):
 class ServerSentEvents(_Lines):
     def __init__(self) -> None:
         super().__init__()
-        self._name = b""
+        self._name = self._id = b""
         self._data: bytes | bytearray = b""
 
     def feed(self, data: bytes) -> list[Record]:
         records: list[Record] = []
-        name, payload = self._name, self._data
+        name, payload, id = self._name, self._data, self._id
         for line in self._split(data):
             if not line or line.isspace():
                 if payload and not payload.isspace():
-                    records.append((name, payload if type(payload) is bytes else bytes(payload)))
-                name = payload = b""
+                    records.append((name, payload if type(payload) is bytes else bytes(payload), id))
+                elif id:  # it has a place in the count
+                    records.append((name, b"", id))
+                name = payload = id = b""
             elif not payload and line[:6] == b"data: ":
                 payload = line[6:]
             else:
@@ -89,15 +92,45 @@ class ServerSentEvents(_Lines):
                     name = value.strip()
                 elif field == b"data":
                     payload = _add_line(payload, value)
+                elif field == b"id":
+                    id = value.strip()
                 elif field == b"error":  # llama.cpp's own field
                     name, payload = field, _add_line(payload, value)
-                elif field not in (b"", b"id", b"retry"):
+                elif field not in (b"", b"retry"):
                     self._keep_stray(line)
-        self._name, self._data = name, payload
+        self._name, self._data, self._id = name, payload, id
         return records
 
     def close(self) -> list[Record]:
         return self.feed(b"\r\r")
+
+
+class WholeBody:
+    """For a backend that answers all at once."""
+
+    def __init__(self) -> None:
+        self.stray = b""
+        self._body = bytearray()
+
+    def feed(self, data: bytes) -> list[Record]:
+        self._body += data
+        if len(self._body) > MAX_RECORD:
+            raise too_large()
+        return []
+
+    def close(self) -> list[Record]:
+        body, self._body = bytes(self._body).removeprefix(_BOM).strip(), bytearray()
+        return [(b"", body, b"")] if body else []
+
+
+def framer_for(recording: bytes, usual: Callable[[], Framer], fixed: bool) -> Callable[[], Framer]:
+    """An agent's dialect goes over any transport, so its recording may be in any framing."""
+    start = recording[: 1 << 20].removeprefix(_BOM).lstrip()
+    if fixed:
+        return usual
+    if not start.startswith(b"{"):
+        return ServerSentEvents if start.startswith((b"data:", b"event:", b"id:", b":", b"retry:")) else usual
+    return JsonLines if start.splitlines()[0].rstrip().endswith(b"}") else WholeBody
 
 
 def _add_line(payload: bytes | bytearray, line: bytes) -> bytes | bytearray:

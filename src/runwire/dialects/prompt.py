@@ -8,13 +8,15 @@ Whatever happened in the log (a stop, a failure, another provider), the turns ob
 - Reasoning, private data and the provider's own tools appear only for the provider that made them.
 - An assistant turn never ends in reasoning.
 - An earlier attachment that the provider cannot take, or that came with a run that it refused, is a note.
+- Earlier input that was too long for the model is cut short.
 """
 
 import hashlib
 import mimetypes
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import PurePosixPath
 from typing import Any
 
 from runwire.model import jsontext
@@ -26,6 +28,7 @@ from runwire.model.view import Block, Message, ToolCall
 _NO_RESULT = {"denied": "The user did not allow this call.", "failure": "The call failed.", "success": ""}
 _NOT_RUN = "The call was cancelled and has no result."
 _REFUSALS = ("upstream_rejected", "context_too_long")
+_KEPT_OF_TOO_LONG = 1000  # characters
 SAMPLING = ("temperature", "top_p", "max_tokens")
 
 
@@ -120,7 +123,9 @@ def _turns(request: Request, origin: str, takes: Callable[[Piece], bool]) -> lis
     calls = {call.id: call for call in request.history.tool_calls}
     turns: list[Turn] = []
     sent: dict[str, Call] = {}
-    refused = {run.id for run in request.history.runs if run.error and run.error.code in _REFUSALS}
+    refused = {run.id: run.error.code for run in request.history.runs if run.error and run.error.code in _REFUSALS}
+    too_long = {run_id for run_id, code in refused.items() if code == "context_too_long"}
+    overflowed = {message.id for message in request.history.messages if message.run_id in too_long}
     for message in request.history.messages:
         if message.namespace:
             continue
@@ -128,12 +133,19 @@ def _turns(request: Request, origin: str, takes: Callable[[Piece], bool]) -> lis
             answer = _assistant_turn(message, calls, sent, own=(message.private or {}).get("origin") == origin)
             results = [Piece("toolResult", _call=piece.call) for piece in answer.client_calls]
             new = [answer, Turn("tool", results)]
+            for block in message.blocks if overflowed else ():
+                if (call := sent.get(block.tool_call_id or "")) and calls[
+                    block.tool_call_id or ""
+                ].result_message_id in overflowed:
+                    call.result = _shortened(call.result)
         else:  # a result already follows its call; media that came with it is shown as the user's
-            shown = [block for block in message.blocks if block.url or (block.text and block.text.strip())]
-            pieces = [_piece(block) for block in shown if block.kind in ("text", "image", "file")]
+            pieces = [_piece(block) for block in message.blocks if block.url or (block.text or "").strip()]
+            pieces += [Piece("text", action_text(block)) for block in message.blocks if block.kind == "ui"]
             if message.run_id != request.run_id:  # an old attachment must not fail every later run
                 keep = message.run_id not in refused
                 pieces = [piece if not piece.url or (keep and takes(piece)) else _left_out(piece) for piece in pieces]
+            if message.id in overflowed:
+                pieces = [replace(piece, text=_shortened(piece.text)) for piece in pieces]
             new = [Turn("user", pieces)]
         for turn in new:
             if turn.pieces and turns and turns[-1].role == turn.role:
@@ -142,6 +154,17 @@ def _turns(request: Request, origin: str, takes: Callable[[Piece], bool]) -> lis
             elif turn.pieces:
                 turns.append(turn)
     return turns
+
+
+def action_text(block: Block) -> str:
+    """A user's action on a surface, for a backend that knows only text."""
+    return f"[The user acted on the interface: {jsontext.dumps(block.data)}]"
+
+
+def _shortened(text: str) -> str:
+    return (
+        text if len(text) <= _KEPT_OF_TOO_LONG else f"{text[:_KEPT_OF_TOO_LONG]} [The rest was too long for the model.]"
+    )
 
 
 def _left_out(media: Piece) -> Piece:
@@ -181,22 +204,31 @@ def _is_blank(piece: Piece) -> bool:
 
 
 def _can_send(call: ToolCall, own: bool) -> bool:
-    if call.executor == "backend":
+    if call.executor == "provider":
         return own and call.arguments is not None and call.status != "cancelled"
     return call.arguments is not None
 
 
 def _call(call: ToolCall, own: bool, ids: set[str]) -> Call:
-    backend_id = (call.private or {}).get("id", call.id)
+    backend_id = call.backend_id
     issued = bool(own and backend_id and backend_id not in ids)
-    id = backend_id if issued else hashlib.sha256(call.id.encode()).hexdigest()[:9]
+    id = backend_id if issued and backend_id else hashlib.sha256(call.id.encode()).hexdigest()[:9]
     ids.add(id)
     arguments = call.arguments if own or isinstance(call.arguments, dict) else {"input": call.arguments}
     # A provider's own text goes back as it came, so that its prompt cache still matches.
     text = call.arguments_text if own and arguments and call.arguments_text else jsontext.as_text(arguments)
     result = _NO_RESULT.get(call.status, _NOT_RUN) if call.result is None else jsontext.as_text(call.result)
     name = call.name if own else re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)
-    return Call(id, issued, name, call.executor, arguments, text, result, call.status != "success")
+    return Call(
+        id,
+        issued,
+        name,
+        "provider" if call.executor == "provider" else "client",
+        arguments,
+        text,
+        result,
+        call.status != "success",
+    )
 
 
 def _piece(block: Block, own: bool = False) -> Piece:
@@ -205,7 +237,9 @@ def _piece(block: Block, own: bool = False) -> Piece:
         piece.private = block.private
     if block.kind in ("image", "file"):
         inline = piece.url[5:256].partition(";")[0] if piece.url.startswith("data:") else None
-        guessed = mimetypes.guess_type(block.name or piece.url[:2048].partition("?")[0])[0]
+        guessed = mimetypes.types_map.get(
+            PurePosixPath(block.name or piece.url[:2048].partition("?")[0]).suffix.lower()
+        )
         fallback = "image/jpeg" if block.kind == "image" else "application/octet-stream"
         piece.media_type = block.media_type or inline or guessed or fallback
     return piece

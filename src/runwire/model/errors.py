@@ -1,5 +1,7 @@
 """The two ways in which things go wrong: a request is refused, or a run fails."""
 
+import logging
+
 
 class Problem(Exception):
     """A refusal that changed nothing. `detail` names the cause and the fix, and is safe to show."""
@@ -20,3 +22,16 @@ class RunFailure(Exception):
         self.message = message
         self.retryable = retryable
         self.cause = cause
+        self.retry_after = 0.0  # seconds, if the backend said
+        self.unsent = False  # the request surely never reached the backend
+
+
+def failure_from(error: Exception, who: str) -> RunFailure:
+    """An exception's own words may hold anything, so they go to the server's log alone."""
+    while isinstance(error, ExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, RunFailure):
+        return error
+    logging.getLogger("runwire").error("%s raised", who, exc_info=error)
+    message = f"The agent raised {type(error).__name__}. The server's log has the details."
+    return RunFailure("agent_error", message)

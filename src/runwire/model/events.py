@@ -8,7 +8,7 @@ from msgspec import Struct
 Namespace = tuple[str, ...]
 Private = dict[str, Any]
 Role = Literal["user", "assistant", "tool"]
-Executor = Literal["client", "backend"]
+Executor = Literal["client", "agent", "provider"]
 BlockKind = Literal["text", "reasoning", "toolCall", "toolResult", "image", "file", "source", "status", "data", "ui"]
 Finish = Literal["stop", "length", "tool_calls", "content_filter", "error", "interrupt", "cancelled", "other"]
 RunEnding = Literal["complete", "failed", "cancelled", "interrupted"]
@@ -96,6 +96,7 @@ class SubagentStarted(LifecycleEvent, tag="subagent.started"):
 
 class SubagentFinished(LifecycleEvent, tag="subagent.finished"):
     status: RunEnding
+    error: Error | None = None
 
 
 class StepStarted(LifecycleEvent, tag="step.started"):
@@ -111,12 +112,15 @@ class InterruptRaised(LifecycleEvent, tag="interrupt.raised"):
     kind: str
     tool_call_id: str | None = None
     schema: dict[str, Any] | None = None
+    message: str | None = None
+    data: Any = None
 
 
 class InterruptResolved(LifecycleEvent, tag="interrupt.resolved"):
     interrupt_id: str
     answer: Any = None
     by: str | None = None
+    unanswered: bool = False
 
 
 class MessageStarted(MessageEvent, tag="message.started"):

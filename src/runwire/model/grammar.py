@@ -42,7 +42,7 @@ class Grammar:
         self._steps: list[tuple[Namespace, str]] = []
         self._messages: dict[str, ev.MessageStarted] = {}
         self._blocks: dict[str, ev.BlockStarted] = {}
-        self._interrupts: set[str] = set()
+        self._interrupts: dict[str, ev.InterruptRaised] = {}
         # A call can wait across runs, and be answered once on each branch that holds it.
         self._calls: dict[str, ev.ToolStarted] = {}
         self._streaming: set[str] = set()
@@ -57,20 +57,38 @@ class Grammar:
 
     def ending(self, error: ev.Error) -> list[Event]:
         """The events that end the active run as failed, not yet numbered."""
-        calls = [call for call in self._calls.values() if call.run_id == self.active]
-        pending = [call for call in calls if call.tool_call_id not in self._answered]
+        return [*self.closers("failed"), ev.RunFinished("failed", "error", error=error)]
+
+    def closers(self, status: ev.MessageEnding, *, discard: bool = False, keep_waiting: bool = False) -> list[Event]:
+        """The events that close what is open. `keep_waiting` spares questions, and the calls that are whole."""
+        cut = self._streaming | {
+            id for id, call in self._calls.items() if discard and call.message_id in self._messages
+        }
+        calls = [
+            ev.ToolFinished(id, "cancelled", namespace=call.namespace)
+            for id, call in self._calls.items()
+            if call.run_id == self.active and id not in self._answered and (id in cut or not keep_waiting)
+        ]
+        asked = [
+            question for question in self._interrupts.values() if question.run_id == self.active and not keep_waiting
+        ]
+        subagents: ev.RunEnding = "interrupted" if keep_waiting else status
         return [
-            *(ev.ToolFinished(call.tool_call_id, "cancelled", namespace=call.namespace) for call in pending),
+            *calls,
+            *(ev.InterruptResolved(q.interrupt_id, unanswered=True, namespace=q.namespace) for q in asked),
             *(ev.BlockFinished(id, namespace=block.namespace) for id, block in self._blocks.items()),
-            *(ev.MessageFinished(id, "failed", namespace=start.namespace) for id, start in self._messages.items()),
+            *(
+                ev.MessageFinished(id, status, discard, namespace=start.namespace)
+                for id, start in self._messages.items()
+            ),
             *(ev.StepFinished(name, namespace=namespace) for namespace, name in reversed(self._steps)),
-            *(ev.SubagentFinished("failed", namespace=namespace) for namespace in reversed(self._subagents)),
-            ev.RunFinished("failed", "error", error=error),
+            *(ev.SubagentFinished(subagents, namespace=namespace) for namespace in reversed(self._subagents)),
         ]
 
     def _accept(self, event: Event) -> None:
         if event.seq != self.seq + 1:
             raise GrammarError(f"its seq is {event.seq}, but seq counts from 1 with no gap")
+        _require(0 <= event.time < 2**53, "its time must be in Unix milliseconds")
         self._thread_id = self._thread_id or event.thread_id
         _require(event.thread_id and event.thread_id == self._thread_id, "it needs its thread's threadId")
         if isinstance(event, ev.RunStarted):
@@ -78,7 +96,7 @@ class Grammar:
         elif isinstance(event, ev.InterruptResolved):
             _require(event.run_id in self._parents, "its run never started")
             _require(event.interrupt_id in self._interrupts, "that question is not open")
-            self._interrupts.remove(event.interrupt_id)
+            del self._interrupts[event.interrupt_id]
         elif isinstance(event, ev.FeedbackGiven):
             _require(event.run_id in self._parents, "its run never started")
             _require(event.message_id in self._message_runs, "that message never started")
@@ -177,7 +195,7 @@ class Grammar:
                 self._steps.remove((event.namespace, event.name))
             case ev.InterruptRaised():
                 self._require_new("question", event.interrupt_id)
-                self._interrupts.add(event.interrupt_id)
+                self._interrupts[event.interrupt_id] = event
             case ev.RunFinished():
                 _require(not event.namespace, "a run finishes at the root")
                 _require(

@@ -58,6 +58,11 @@ def dumps(value: Any) -> str:
     return storable(value).decode()
 
 
+def same(left: Any, right: Any) -> bool:
+    """Python's own `==` takes `true` for 1."""
+    return msgspec.json.encode(left, order="sorted") == msgspec.json.encode(right, order="sorted")
+
+
 def as_text(value: Any) -> str:
     """For what may come as text or as a JSON value, such as a tool's arguments or its result."""
     return value if isinstance(value, str) else "" if value is None else dumps(value)

@@ -1,10 +1,13 @@
 """A run's events between being written and being committed."""
 
+from typing import Any
+
 import msgspec
 
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.events import EVENT, BlockDelta, Event, Namespace, ToolDelta
+from runwire.model.view import View
 
 
 class Outbox:
@@ -14,6 +17,7 @@ class Outbox:
         self.taken = taken or set()  # ids in use in the thread
         self.size = 0  # roughly the bytes that are waiting
         self.closed = False
+        self.mailbox: Any = None  # set by a transport whose backend posts its records to the server
         self._waiting: list[Event | Deltas] = []
         self._counter = 0
 
@@ -33,7 +37,7 @@ class Outbox:
             event = EVENT.decode(data)
         except (msgspec.DecodeError, TypeError) as error:
             raise RunFailure("invalid_output", f"The backend's output cannot be stored: {error}.") from None
-        self.size += len(data)
+        self.size += 0 if self.closed else len(data)
         self.queue(event)
 
     def queue(self, item: "Event | Deltas") -> None:
@@ -54,13 +58,17 @@ class Outbox:
                 events.append(event)
         return events
 
-    # The runtime's outbox overrides these two. Offline there is nobody to tell, and nothing to wait for.
+    # The runtime's outbox overrides these. Offline there is nobody to tell, and nothing to wait for.
 
     def filling(self) -> None:
         """It has just stopped being empty."""
 
     async def drain(self) -> None:
-        """Wait for the next `take`."""
+        """Wait until all that has been written is on disk."""
+
+    async def history(self) -> View:
+        """The branch, with all that this run has written, private side included."""
+        raise NotImplementedError("A recording has no history.")
 
 
 class Deltas:

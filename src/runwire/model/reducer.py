@@ -6,9 +6,11 @@ from copy import deepcopy
 from typing import Any
 
 import jsonpatch
+from msgspec.structs import replace
 
 from runwire.model import events as ev
 from runwire.model.events import Event, Namespace
+from runwire.model.surfaces import Surfaces
 from runwire.model.view import (
     TEXT_KINDS,
     Block,
@@ -42,7 +44,9 @@ class Reducer:
     """Folds events, whole or filtered: one that refers to something that was filtered out is skipped."""
 
     def __init__(self, events: Iterable[Event] = ()) -> None:
+        self.memos: defaultdict[str, dict[str, Any]] = defaultdict(dict)  # what each backend asked to have kept
         self._seq = 0
+        self._backend: str | None = None
         self._runs: dict[str, Run] = {}
         self._messages: dict[str, Message] = {}
         self._blocks: dict[str, Block] = {}
@@ -51,6 +55,7 @@ class Reducer:
         self._interrupts: dict[str, Interrupt] = {}
         self._custom: dict[object, CustomData] = {}
         self._states = States()
+        self._surfaces = Surfaces()
         self._discarded: set[str] = set()
         # Deltas are joined when a view is asked for; adding each to a string would be quadratic.
         self._text: defaultdict[str, list[str]] = defaultdict(list)
@@ -62,7 +67,12 @@ class Reducer:
         self._seq = max(self._seq, event.seq)
         if type(event) is ev.BlockDelta:
             self._text[event.block_id].append(event.delta)
-        elif isinstance(event, ev.MessageEvent):
+            return
+        if event.private and "memo" in event.private:
+            for key, values in event.private["memo"].items():
+                self.memos[key].update(values)
+            event = replace(event, private={k: v for k, v in event.private.items() if k != "memo"} or None)
+        if isinstance(event, ev.MessageEvent):
             self._apply_message(event)
         elif isinstance(event, ev.ToolEvent):
             self._apply_tool(event)
@@ -91,6 +101,7 @@ class Reducer:
             subagents=list(self._subagents.values()),
             interrupts=list(self._interrupts.values()),
             custom=list(self._custom.values()),
+            surfaces=self._surfaces.by_id,
             runs=list(self._runs.values()),
         )
 
@@ -117,6 +128,8 @@ class Reducer:
             case ev.BlockStarted() if message := self._messages.get(event.message_id):
                 self._blocks[event.block_id] = opened = block_of(event)
                 message.blocks.append(opened)
+                if event.kind == "ui" and message.role == "assistant":
+                    self._surfaces.apply(event.data)
             case ev.BlockFinished() if block := self._blocks.get(event.block_id):
                 block.open = False
                 block.private = event.private
@@ -147,6 +160,11 @@ class Reducer:
     def _apply_lifecycle(self, event: ev.LifecycleEvent) -> None:
         match event:
             case ev.RunStarted():
+                if event.backend != self._backend:
+                    self.memos.clear()
+                self._backend = event.backend
+                for memo in self.memos.values():
+                    memo.pop("checkpoint", None)
                 self._runs[event.run_id] = Run(
                     id=event.run_id,
                     seq=event.seq,
@@ -166,7 +184,7 @@ class Reducer:
             case ev.SubagentStarted():
                 self._subagents[event.namespace] = Subagent(event.namespace, event.name, "running", event.tool_call_id)
             case ev.SubagentFinished() if subagent := self._subagents.get(event.namespace):
-                subagent.status = event.status
+                subagent.status, subagent.error = event.status, event.error
             case ev.InterruptRaised():
                 self._interrupts[event.interrupt_id] = Interrupt(
                     id=event.interrupt_id,
@@ -176,9 +194,13 @@ class Reducer:
                     namespace=event.namespace,
                     tool_call_id=event.tool_call_id,
                     schema=event.schema,
+                    message=event.message,
+                    data=event.data,
+                    private=event.private,
                 )
             case ev.InterruptResolved() if interrupt := self._interrupts.get(event.interrupt_id):
-                interrupt.status, interrupt.answer, interrupt.by = "resolved", event.answer, event.by
+                interrupt.status = "unanswered" if event.unanswered else "resolved"
+                interrupt.answer, interrupt.by = event.answer, event.by
 
     def _apply_other(self, event: Event) -> None:
         match event:

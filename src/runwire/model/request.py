@@ -1,11 +1,14 @@
 """What a client gives a run, and what the run then gives its backend."""
 
+from collections.abc import Mapping
+from itertools import takewhile
 from typing import Annotated, Any, Literal
 
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType, convert, field
 
+from runwire.model import jsontext
 from runwire.model.events import Record, Role
-from runwire.model.view import View
+from runwire.model.view import Interrupt, Message, View
 
 # Ids go into URLs, headers and log lines.
 Id = Annotated[str, Meta(pattern=r"^(?!\.+$)[^\x00-\x20\x7f/]+(?![\s\S])", max_length=256)]
@@ -45,7 +48,17 @@ class PastCall(Record, tag_field="kind", tag="toolCall"):
     arguments: str
 
 
-Part = Text | Image | File | ToolResult | PastCall
+class Action(Record, tag_field="kind", tag="action"):
+    """What a user did on an A2UI surface."""
+
+    name: str
+    surface_id: str
+    source_component_id: str | None = None
+    timestamp: str | None = None
+    context: dict[str, Any] = field(default_factory=dict)
+
+
+Part = Text | Image | File | ToolResult | PastCall | Action
 
 
 class Input(Struct):
@@ -74,12 +87,26 @@ class Context(Struct):
     value: Any
 
 
+class Caller(Struct):
+    """Who is asking. With no login, `user` is None. The headers, with lower-case names, are never stored."""
+
+    user: str | None = None
+    tenant: str | None = None
+    headers: Mapping[str, str] = {}
+
+    @property
+    def owner(self) -> str | None:
+        return None if self.user is None else jsontext.dumps([self.tenant, self.user])
+
+
 class Start(Struct):
     """A client's request for a run, in any protocol."""
 
     thread_id: str
-    agent: str
+    agent: str | None  # None carries on with the parent run's agent, tools, context and params
     inputs: list[Input]
+    caller: Caller
+    answers: dict[str, Any] = {}  # by interrupt id; UNSET closes a question without an answer
     whole_history: bool = False  # `inputs` is the client's copy of the conversation, of which only the end is new
     run_id: str | None = None
     parent_run_id: str | UnsetType | None = UNSET  # unset is the newest run, and None is the root
@@ -100,3 +127,27 @@ class Request(Struct):
     context: list[Context] = []
     tools: list[Tool] = []
     params: dict[str, Any] = {}
+    caller: Caller = field(default_factory=Caller)
+    answers: list[Interrupt] = []  # the questions that the previous run asked, each resolved or unanswered
+    memo: dict[str, Any] = {}  # what this backend remembered on this branch; `Writer.remember` keeps it current
+    branched: bool = False  # the history is not simply what the backend was last told, plus this input
+
+    @property
+    def inputs(self) -> list[Message]:
+        """The messages that the backend has not yet answered: what the user said, and the client's results."""
+        messages = [message for message in self.history.messages if not message.namespace]
+        run_id = messages[-1].run_id if messages else None
+        if run_id != self.run_id and self.history.runs and not self.history.runs[-1].retry_of:
+            return []
+        new = takewhile(lambda message: message.role != "assistant" and message.run_id == run_id, reversed(messages))
+        return list(new)[::-1]
+
+    @property
+    def text(self) -> str:
+        """What the user has just said; empty if the run began with an answer, a result or an action."""
+        return "\n\n".join(message.text for message in self.inputs if message.role == "user" and message.text)
+
+    @property
+    def action(self) -> Action | None:
+        blocks = [block for message in self.inputs for block in message.blocks if block.kind == "ui"]
+        return convert(blocks[-1].data, Action) if blocks else None

@@ -11,18 +11,26 @@ from runwire.model.view import ToolCall, View
 def summarise(view: View) -> dict[str, Any]:
     run = view.runs[-1]
     blocks = [block for message in view.messages if message.role == "assistant" for block in message.blocks]
-    summary = {
+    summary: dict[str, Any] = {
         "text": "".join(block.text or "" for block in blocks if block.kind == "text" and not block.refusal),
         "reasoning": "".join(block.text or "" for block in blocks if block.kind == "reasoning"),
-        "tool_calls": [_call(call) for call in view.tool_calls if call.executor == "client"],
-        "server_tool_calls": [_call(call) for call in view.tool_calls if call.executor == "backend"],
+        "tool_calls": [_call(call) for call in view.tool_calls if _is_clients(call)],
+        "server_tool_calls": [_call(call) for call in view.tool_calls if not _is_clients(call)],
         "usage": run.usage and {"input": run.usage.input, "output": run.usage.output},
         "finish": run.finish,
         "error": run.status == "failed",
     }
+    if view.state != {}:
+        summary["state"] = view.state
+    if view.surfaces or any(block.kind == "ui" for block in blocks):
+        summary["surfaces"] = {id: {"components": s.components, "data": s.data} for id, s in view.surfaces.items()}
     if refusal := "".join(block.text or "" for block in blocks if block.refusal):
         summary["refusal"] = refusal
     return summary
+
+
+def _is_clients(call: ToolCall) -> bool:
+    return call.executor == "client" and call.result_message_id is None
 
 
 def _call(call: ToolCall) -> dict[str, Any]:

@@ -15,7 +15,8 @@ class Tree:
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self.seq = 0
         self.starts: dict[str, ev.RunStarted] = {}  # oldest first
-        self.ids: set[str] = set()  # of every message, block and call, on any branch
+        self.ids: set[str] = set()  # of every message, block, call and question, on any branch
+        self.questions: dict[str, ev.InterruptRaised] = {}
         self.has_state = False
         self._events: dict[str, list[Event]] = {}
         self.extend(events)
@@ -51,6 +52,10 @@ class Tree:
             if type(event) is ev.MessageStarted and not event.namespace
         }
 
+    def run_of(self, message_id: str) -> str | None:
+        begun = (event for events in self._events.values() for event in events if type(event) is ev.MessageStarted)
+        return next((event.run_id for event in begun if event.message_id == message_id), None)
+
     def end_of(self, run_id: str, message_id: str) -> int:
         return _end_of_kept_messages(self.events_of(run_id), message_id)
 
@@ -78,19 +83,36 @@ class Tree:
         view.seq = self.seq
         return view
 
+    @staticmethod
+    def ids_in(events: Iterable[Event]) -> set[str]:
+        return {id for event in events if (id := _new_id(event))}
+
     def _index(self, event: Event) -> None:
+        if id := _new_id(event):
+            self.ids.add(id)
         match event:
             case ev.RunStarted():
                 self.starts[event.run_id] = event
                 self._events[event.run_id] = []
-            case ev.MessageStarted():
-                self.ids.add(event.message_id)
-            case ev.BlockStarted():
-                self.ids.add(event.block_id)
+            case ev.InterruptRaised():
+                self.questions[event.interrupt_id] = event
             case ev.StatePatched():
-                self.has_state = True
-            case ev.ToolStarted():
-                self.ids.add(event.tool_call_id)
+                self.has_state = self.has_state or bool(event.patch)
+
+
+def _new_id(event: Event) -> str | None:
+    match event:
+        case ev.MessageStarted():
+            return event.message_id
+        case ev.BlockStarted():
+            return event.block_id
+        case ev.ToolStarted():
+            return event.tool_call_id
+        case ev.InterruptRaised():
+            return event.interrupt_id
+        case ev.SubagentStarted() if "~" in event.namespace[-1]:  # one that we minted
+            return event.namespace[-1].partition(":")[2]
+    return None
 
 
 def _inherited(original: list[Event], retry: ev.RunStarted) -> list[Event]:

@@ -19,6 +19,7 @@ from runwire.model.events import (
     Usage,
     always,
 )
+from runwire.model.surfaces import Surface
 
 TEXT_KINDS = ("text", "reasoning", "status")
 
@@ -58,6 +59,10 @@ class Message(Record):
     feedback: Feedback | None = None
     private: Private | None = None
 
+    @property
+    def text(self) -> str:
+        return "".join(block.text or "" for block in self.blocks if block.kind == "text")
+
 
 class ToolCall(Record):
     id: str
@@ -76,6 +81,11 @@ class ToolCall(Record):
     private: Private | None = None
 
     @property
+    def backend_id(self) -> str | None:
+        id: str | None = (self.private or {}).get("id", self.id)
+        return id
+
+    @property
     def pending(self) -> bool:
         return self.status in ("started", "ready", "running")
 
@@ -86,18 +96,31 @@ class Subagent(Record):
     status: Literal["running"] | RunEnding
     tool_call_id: str | None = None
     state: Any = None
+    error: Error | None = None
 
 
 class Interrupt(Record):
     id: str
     kind: str
-    status: Literal["open", "resolved"]
+    status: Literal["open", "resolved", "unanswered"]
     run_id: str
     namespace: Namespace
     tool_call_id: str | None = None
     schema: dict[str, Any] | None = None
+    message: str | None = None
+    data: Any = None
     answer: Any = None
     by: str | None = None
+    private: Private | None = None
+
+    @property
+    def backend_id(self) -> str:
+        id: str = (self.private or {}).get("id", self.id)
+        return id
+
+    @property
+    def approved(self) -> bool:
+        return isinstance(self.answer, dict) and self.answer.get("approved") is True
 
 
 class CustomData(Record):
@@ -131,6 +154,7 @@ class View(Struct, rename="camel"):
     subagents: list[Subagent]
     interrupts: list[Interrupt]
     custom: list[CustomData]
+    surfaces: dict[str, Surface]
     runs: list[Run]
     before: int | None = None  # set on a page that has an older one
 

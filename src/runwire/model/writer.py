@@ -1,245 +1,181 @@
 """The one writer. Backends say what they saw; it assigns ids, and opens and closes things in order."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from copy import deepcopy
 from typing import Any
 
+import jsonpatch
+import jsonpointer
 import msgspec
 
 from runwire.model import events as ev
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
-from runwire.model.events import BlockKind, Event, Executor, Finish, Namespace, Private, Role, ToolEnding, Usage
-from runwire.model.outbox import Deltas, Outbox
-from runwire.model.request import Image, Input, Media, PastCall, Text, ToolResult
+from runwire.model.events import Private, RunEnding, ToolEnding
+from runwire.model.ledger import Ledger, Scope
+from runwire.model.messages import MessageWriter
+from runwire.model.outbox import Outbox
+from runwire.model.parts import OpenCall
+from runwire.model.request import Request
 from runwire.model.view import View
 
 FULL = 1 << 20  # bytes of uncommitted output at which `drain` waits
+MAX_NESTING = 32  # of subagents
+
+_BAD_PATCH = (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError, KeyError)
 
 
-class OpenBlock:
-    """A block that is being written. Writing to it after it is closed does nothing."""
+class Writer(MessageWriter):
+    """Writes one agent's output. It never waits; call `drain` between writes so that a fast producer is slowed."""
 
-    def __init__(self, writer: "Writer", kind: BlockKind, **details: Any) -> None:
-        self.id = writer.outbox.new_id()
-        self._writer = writer
-        self._deltas = Deltas(writer.outbox, writer.namespace, ev.BlockDelta, self.id)
-        self.write: Callable[[str], None] = self._deltas.write
-        writer.emit(ev.BlockStarted(self.id, writer.message(), kind, **details))
-        writer.open_blocks[self.id] = self
+    def __init__(self, ledger: Ledger, scope: Scope, parent: "Writer | None" = None) -> None:
+        super().__init__(ledger, scope)
+        self.request: Request | None = parent.request if parent else None  # None when reading a recording
+        self.memo_key: str = parent.memo_key if parent else ""
 
-    def close(self, private: Private | None = None) -> None:
-        """`private` is what the backend needs back with this block. A block that is cut short has none."""
-        if self.id in self._writer.open_blocks:
-            self._writer.emit(ev.BlockFinished(self.id, private=private), after=self._deltas)
-            del self._writer.open_blocks[self.id]
+    @classmethod
+    def for_run(cls, outbox: Outbox, history: View | None = None, catalogs: Sequence[dict[str, Any]] = ()) -> "Writer":
+        ledger = Ledger(outbox, history, catalogs)
+        scope = ledger.scopes[()] = Scope((), history)
+        writer = cls(ledger, scope)
+        if history:
+            scope.state = deepcopy(history.state)
+            for old in history.tool_calls:
+                if old.pending:
+                    call = OpenCall(
+                        writer, old.id, old.name, old.backend_id, old.executor, old.message_id, old.namespace
+                    )
+                    call.arguments = old.arguments
+        scope.state_is_logged = True
+        return writer
 
+    def fork(self) -> "Writer":
+        """Another writer for the same agent, for a message that is written at the same time as this one's."""
+        lane = Writer(self.ledger, self.scope, self)
+        lane.written, lane.origin = self.written, self.origin
+        return lane
 
-class OpenCall:
-    """A tool call that has no result yet."""
+    def subagent(self, name: str, id: str | None = None, call: OpenCall | None = None) -> "Writer":
+        """Start a subagent, or get the one that is open under that name and id. End it as a run is ended."""
+        if len(self.namespace) >= MAX_NESTING:
+            raise RunFailure("invalid_output", f"The backend nests subagents more than {MAX_NESTING} deep.")
+        step = f"{_plain(name).replace(':', '-') or 'agent'}:{_plain(id or self.outbox.new_id())}"
+        namespace = (*self.namespace, step)
+        if child := self.scope.children.get(namespace):
+            return child
+        child = Writer(self.ledger, Scope(namespace, self.ledger.history), self)
+        child.scope.ended = self.scope.ended
+        if not self.scope.ended:
+            self.ledger.put(ev.SubagentStarted(name, call.id if call else None), namespace)
+            self.ledger.scopes[namespace], self.scope.children[namespace] = child.scope, child
+            earlier = self.ledger.history.subagents if self.ledger.history else []
+            child.scope.state = deepcopy(next((old.state for old in earlier if old.namespace == namespace), None) or {})
+        return child
 
-    def __init__(self, writer: "Writer", id: str, backend_id: str | None, executor: Executor, message_id: str | None):
-        self.id = id
-        self.backend_id = backend_id
-        self.executor = executor
-        self.message_id = message_id
-        self.block: OpenBlock | None = None  # open while the arguments stream
-        self.private: Private | None = None  # what the backend needs back with this call
-        self._writer = writer
-        self._deltas = Deltas(writer.outbox, writer.namespace, ev.ToolDelta, id)
-        self._parts: list[str] = []
-        writer.open_calls[id] = self
+    def answer(self, call: OpenCall, result: Any = None, status: ToolEnding = "success", id: str | None = None) -> None:
+        """Give a call its result, in a tool message. The message that holds the call ends here, if it is this one."""
+        call.settle()
+        if not call.pending:
+            return
+        if self.message_id == call.message_id and not self.streaming:
+            self.end_message()
+        lane = self.fork()
+        lane.begin_message("tool", self.outbox.new_id(id and jsontext.whole(id)), call.message_id)
+        lane.block("toolResult", tool_call_id=call.id)
+        call.end(status, result, None if self.scope.ended else lane.message_id)
+        lane.end_message()
+
+    def start_step(self, name: str) -> None:
+        self.emit(ev.StepStarted(name))
+        self.scope.steps.append(name)
+
+    def end_step(self, name: str) -> None:
+        if name in self.scope.steps:
+            self.scope.steps.remove(name)
+            self.emit(ev.StepFinished(name))
 
     @property
-    def text(self) -> str:
-        """The arguments so far."""
-        return "".join(self._parts)
+    def state(self) -> Any:
+        """This agent's state. Change it only through `set_state` or `patch_state`."""
+        return self.scope.state
 
-    def write(self, arguments: str) -> None:
-        if self.block and arguments:
-            self._deltas.write(arguments)
-            self._parts.append(arguments)
+    def set_state(self, state: Any) -> None:
+        """The whole state. The log keeps only what changed."""
+        state = _copy(state)
+        if patch := jsonpatch.make_patch(self.scope.state, state).patch:
+            self._log_state(patch, state)
 
-    def ready(self, *, free_text: bool = False) -> None:
-        """The arguments are all there. If they are not a JSON object, the call fails."""
-        # No arguments at all may be `{}`, or a call that was cut at its start: the message's ending will tell.
-        if self._parts:
-            self.settle(free_text=free_text)
+    def patch_state(self, patch: list[dict[str, Any]]) -> None:
+        """Apply an RFC 6902 patch, or fail the run. Replacing a key that is not there yet is taken as adding it."""
+        applied = []
+        try:
+            for step in _copy(patch):
+                try:
+                    self.scope.state = self._patched(step)
+                except jsonpatch.JsonPatchConflict:
+                    step |= {"op": "add"} if step["op"] == "replace" else {}
+                    self.scope.state = self._patched(step)
+                applied.append(step)
+        except _BAD_PATCH as error:
+            message = "The backend sent a state patch that does not apply."
+            raise RunFailure("upstream_malformed", message, cause=str(error)[:1000]) from None
+        if applied:
+            self._log_state(applied, self.scope.state)
 
-    def settle(self, *, free_text: bool = False) -> None:
-        if self.block is None:
-            return
-        text = self.text.strip()
-        arguments = self.text if free_text else _parse_arguments(text)
-        if arguments is None or (not text and self._writer.reason in ("length", "content_filter")):
-            self.reject()
-            return
-        self._writer.emit(ev.ToolReady(self.id, arguments), after=self._deltas)
-        block, self.block = self.block, None
-        block.close(self.private)
+    def custom(self, name: str, data: Any, id: str | None = None, *, transient: bool = False) -> None:
+        """Data on the channel `custom:NAME`. It replaces earlier data with its `id`; transient data is not stored."""
+        self.emit(ev.Custom(data, id, transient, channel=f"custom:{_plain(name) or 'data'}"))
 
-    def reject(self) -> None:
-        self.end("failure", "The call's arguments were cut off or are not a JSON object, so it was not run.")
+    def ui(self, message: Any) -> None:
+        """An A2UI message, in version 0.8 or 0.9."""
+        for accepted in self.ledger.surfaces.accept(_copy(message)):
+            self.block("ui", data=accepted).close()
 
-    def running(self, progress: Any = None) -> None:
-        self.settle()
-        if self.id in self._writer.open_calls:
-            self._writer.emit(ev.ToolRunning(self.id, progress))
+    def ask(
+        self,
+        kind: str = "input",
+        id: str | None = None,
+        *,
+        call: OpenCall | None = None,
+        message: str | None = None,
+        schema: dict[str, Any] | None = None,
+        data: Any = None,
+        private: Private | None = None,
+    ) -> str:
+        """Ask a person; `kind` is "approval" for a yes or no. The run will end `interrupted`. Returns the id."""
+        if call:
+            call.settle()
+        own_id = self.outbox.new_id(id and jsontext.whole(id).replace("/", "-"))
+        private = (private or {}) | ({"id": id} if id and id != own_id else {})
+        raised = ev.InterruptRaised(
+            own_id, kind, call.id if call else None, schema, message, data, private=private or None
+        )
+        if not self.scope.ended:
+            self.emit(raised)
+            self.ledger.questions.append(raised)
+        return own_id
 
-    def finish(self, result: Any = None, status: ToolEnding = "success", private: Private | None = None) -> None:
-        """The backend ran the call itself, within its own message."""
-        self.settle()
-        if self.id in self._writer.open_calls:
-            block = self._writer.block("toolResult", tool_call_id=self.id)
-            self.end(status, result)
-            block.close(private)
+    @property
+    def asking(self) -> bool:
+        """Whether this agent, or one below it, has asked a question in this run."""
+        return any(asked.namespace[: len(self.namespace)] == self.namespace for asked in self.ledger.questions)
 
-    def end(self, status: ToolEnding, result: Any = None, message_id: str | None = None) -> None:
-        self._writer.emit(ev.ToolFinished(self.id, status, result, message_id), after=self._deltas)
-        del self._writer.open_calls[self.id]
-        block, self.block = self.block, None
-        if block:
-            block.close()
+    @property
+    def memo(self) -> dict[str, Any]:
+        return self.ledger.memos[self.memo_key]
 
+    def remember(self, **values: Any) -> None:
+        """Keep values, such as the backend's own conversation id, privately for later runs on this branch."""
+        values = _copy(values)
+        if changed := {key: value for key, value in values.items() if key not in self.memo or self.memo[key] != value}:
+            self.memo.update(changed)
+            self.ledger.unsaved[self.memo_key].update(changed)
 
-class Writer:
-    """Writes one run. It never waits; call `drain` between writes so that a fast producer is slowed down."""
-
-    def __init__(self, outbox: Outbox, history: View | None = None) -> None:
-        self.outbox = outbox
-        self.namespace: Namespace = ()
-        self.origin: str | None = None  # who can take this output's private data back
-        self.reason: Finish | None = None  # why the model stopped, once it has said
-        self.open_blocks: dict[str, OpenBlock] = {}
-        self.open_calls: dict[str, OpenCall] = {}
-        self._message: str | None = None
-        self._previous: str | None = None
-        self._flow: tuple[str, OpenBlock] | None = None  # the block that `text` or `reasoning` adds to
-        self._usages: list[Usage] = []
-        self._backend_reason: str | None = None
-        self._made_calls = False
-        if history:
-            self._previous = next((m.id for m in reversed(history.messages) if not m.namespace), None)
-            for call in history.tool_calls:
-                if call.pending and not call.namespace:
-                    OpenCall(self, call.id, (call.private or {}).get("id", call.id), call.executor, call.message_id)
-
-    def text(self, delta: str) -> None:
-        """Add to the answer, in a new block if something else came between."""
-        flow = self._flow
-        if flow and flow[0] == "text":
-            flow[1].write(delta)
-        else:
-            self._continue("text", "text", delta)
-
-    def reasoning(self, delta: str) -> None:
-        self._continue("reasoning", "reasoning", delta)
-
-    def refusal(self, delta: str) -> None:
-        self._continue("refusal", "text", delta, refusal=True)
-
-    def end_flow(self, private: Private | None = None) -> None:
-        """Close the block that `text`, `reasoning` or `refusal` was adding to."""
-        flow, self._flow = self._flow, None
-        if flow:
-            flow[1].close(private)
-
-    def block(self, kind: BlockKind, **details: Any) -> OpenBlock:
-        """Open a block of the model's message. `details` are fields of `block.started`."""
-        self.end_flow()
-        return OpenBlock(self, kind, **details)
-
-    def source(self, url: str | None, title: str | None = None, quote: str | None = None) -> None:
-        """A citation. It does not break the text that it stands in."""
-        OpenBlock(self, "source", url=url, title=title, quote=quote).close()
-
-    def call(self, name: str, id: str | None = None, executor: Executor = "client") -> OpenCall:
-        """Begin a call. It keeps the backend's id, unless that is missing or already used in the thread."""
-        call_id = self.outbox.new_id(id and jsontext.whole(id))
-        block = self.block("toolCall", tool_call_id=call_id, name=name)
-        private = None if call_id == id else {"id": id or None}
-        self.emit(ev.ToolStarted(call_id, name, self._message, executor, private=private))
-        call = OpenCall(self, call_id, id, executor, self._message)
-        call.block = block
-        self._made_calls |= executor == "client"
-        return call
-
-    def find_call(self, backend_id: str) -> OpenCall | None:
-        """The newest call without a result that the backend knows by this id, from this run or an earlier one."""
-        return next((call for call in reversed(self.open_calls.values()) if call.backend_id == backend_id), None)
-
-    def meter(self) -> Usage:
-        """A tally for one model response, to be kept current. The run's usage is the sum, however it ends."""
-        self._usages.append(Usage())
-        return self._usages[-1]
-
-    def stopped(self, reason: Finish, backend_reason: str | None = None) -> None:
-        """Why the model stopped, in our words and its own."""
-        self.reason, self._backend_reason = reason, backend_reason
-
-    def message(self) -> str:
-        """The id of the open message. If there is none, the model's next one begins."""
-        private = {"origin": self.origin} if self.origin else None
-        return self._message or self._begin("assistant", self.outbox.new_id(), self._previous, private)
-
-    def end_message(self, private: Private | None = None, status: ev.MessageEnding = "complete") -> None:
-        self.end_flow()
-        for call in list(self.open_calls.values()):
-            if status == "complete":
-                call.settle()
-            elif call.block:
-                call.end("cancelled")
-        for block in list(self.open_blocks.values()):
-            block.close()
-        if self._message:
-            self.emit(ev.MessageFinished(self._message, status, private=private))
-            self._previous, self._message = self._message, None
-
-    def begin(self, started: ev.RunStarted, inputs: Sequence[Input]) -> None:
-        """Start the run with what the client sent. Calls that it leaves unanswered are closed."""
-        self.emit(started)
-        self.outbox.taken.update(message.id for message in inputs if message.id)
-        for message in inputs:
-            if message.role != "tool":
-                self.abandon_calls()
-            self._add(message)
-        self.abandon_calls("client")
-
-    def _add(self, message: Input) -> None:
-        call_id = message.answers
-        answered = (self.open_calls.get(call_id) or self.find_call(call_id)) if call_id else None
-        if call_id and not answered:  # an adopted call that failed on its arguments
-            return
-        parent = answered.message_id if answered else self._previous
-        self._begin(message.role, message.id or self.outbox.new_id(), parent)
-        for part in message.parts:
-            match part:
-                case Text():
-                    block = self.block("text")
-                    block.write(part.text)
-                    block.close()
-                case Media():
-                    kind: BlockKind = "image" if isinstance(part, Image) else "file"
-                    self.block(kind, url=part.url, media_type=part.media_type, name=part.name).close()
-                case ToolResult() if answered:
-                    block = self.block("toolResult", tool_call_id=answered.id)
-                    answered.end(part.status, part.result, self._message)
-                    block.close()
-                case PastCall():
-                    self.call(part.name, part.tool_call_id).write(part.arguments)
-        self.end_message()
-        self._made_calls = False
-
-    def abandon_calls(self, executor: Executor | None = None) -> None:
-        """Close the calls that will now never get a result."""
-        for call in list(self.open_calls.values()):
-            if executor in (None, call.executor):
-                call.end("cancelled")
-
-    def emit(self, event: Event, after: Deltas | None = None) -> None:
-        event.namespace = self.namespace
-        if after:
-            after.close()
-        self.outbox.put(event)
+    def checkpoint(self, **values: Any) -> None:
+        """Keep, as `memo["checkpoint"]` and for this run only, what is needed to take it up again after a restart."""
+        self.remember(checkpoint=self.memo.get("checkpoint", {}) | values)
+        if self.ledger.unsaved:  # it cannot wait for the next event, which may be minutes away
+            self.ledger.put(ev.StatePatched(patch=[]), ())
 
     @property
     def full(self) -> bool:
@@ -250,60 +186,81 @@ class Writer:
             await self.outbox.drain()
 
     def complete(self) -> None:
-        self.end_message()
-        reason = self.reason or "stop"
-        if reason == "stop" and self._made_calls:
-            reason = "tool_calls"
-        if reason not in ("tool_calls", "other"):  # a paused backend finishes its own calls in the next run
-            self.abandon_calls("backend")
-        self._end(ev.RunFinished("complete", reason))
+        if self.reason == "cancelled":
+            self.cancel()
+        else:
+            self._end("interrupted" if self.asking else "complete")
 
     def cancel(self) -> None:
-        self._cut("cancelled")
-        self._end(ev.RunFinished("cancelled", "cancelled"))
+        self._end("cancelled")
 
     def fail(self, failure: RunFailure) -> None:
-        self._cut("failed")
-        error = ev.Error(failure.code, failure.message, failure.retryable)
-        self._end(ev.RunFinished("failed", "error", error=error), failure.cause)
+        self._end("failed", failure)
 
-    def _cut(self, status: ev.MessageEnding) -> None:
-        self.abandon_calls()
-        self.end_message(status=status)
-
-    def _end(self, event: ev.RunFinished, cause: str | None = None) -> None:
-        private = {"finish": self._backend_reason, "cause": cause}
-        event.private = {key: value for key, value in private.items() if value not in (None, event.finish)} or None
-        event.usage = _total(self._usages)
-        self.emit(event)
-        self.outbox.closed = True
-
-    def _begin(self, role: Role, id: str, parent: str | None, private: Private | None = None) -> str:
-        self.emit(ev.MessageStarted(id, role, parent, private=private))
-        self._message = id
-        return id
-
-    def _continue(self, flow: str, kind: BlockKind, delta: str, **details: Any) -> None:
-        if not delta:
+    def _end(self, status: RunEnding, failure: RunFailure | None = None) -> None:
+        scope, ledger = self.scope, self.ledger
+        if scope.ended:
             return
-        if self._flow is None or self._flow[0] != flow:
-            self._flow = flow, self.block(kind, **details)
-        self._flow[1].write(delta)
+        cut: ev.MessageEnding | None = status if status in ("failed", "cancelled") else None
+        for child in list(scope.children.values()):
+            child._end("interrupted" if status == "interrupted" else "cancelled" if cut else "complete")
+        for lane in list(scope.lanes):
+            lane.end_message(status=cut or "complete")
+        self._close_calls(cut is not None)
+        for name in scope.steps[::-1]:
+            self.end_step(name)
+        error = ev.Error(failure.code, failure.message, failure.retryable) if failure else None
+        cause = {"cause": failure.cause} if failure and failure.cause else {}
+        if self.namespace:
+            self.emit(ev.SubagentFinished(status, error, private=cause or None))
+            del ledger.scopes[self.namespace[:-1]].children[self.namespace]
+        else:
+            for asked in ledger.questions if cut else ():
+                ledger.put(ev.InterruptResolved(asked.interrupt_id, unanswered=True), asked.namespace)
+            finish = self._finish(status)
+            private = cause | ({"finish": self.backend_reason} if self.backend_reason not in (None, finish) else {})
+            self.emit(ev.RunFinished(status, finish, ledger.usage(), error, private=private or None))
+            self.outbox.closed = True
+        scope.ended = True
+        del ledger.scopes[self.namespace]
+
+    def _close_calls(self, cut: bool) -> None:
+        """Calls stay open only while someone may still answer them: the client, or an agent or model that paused."""
+        paused = self.asking or self.reason in ("tool_calls", "other", "interrupt")
+        for call in list(self.open_calls.values()):
+            below = call.namespace[: len(self.namespace)] == self.namespace
+            if below and (cut or not (paused or call.executor == "client" or self._client_calls)):
+                call.end("cancelled")
+
+    @property
+    def _client_calls(self) -> bool:
+        return any(call.executor == "client" for call in self.open_calls.values())
+
+    def _finish(self, status: RunEnding) -> ev.Finish:
+        if status != "complete":
+            return "error" if status == "failed" else "cancelled" if status == "cancelled" else "interrupt"
+        unanswerable = any(call.executor == "client" and call.arguments is None for call in self.calls)
+        if self.reason in (None, "stop"):
+            return "tool_calls" if self._client_calls or unanswerable else "stop"
+        return self.reason
+
+    def _patched(self, step: dict[str, Any]) -> Any:
+        return jsonpatch.apply_patch(self.scope.state, [deepcopy(step)], in_place=True)
+
+    def _log_state(self, patch: list[dict[str, Any]], state: Any) -> None:
+        # A subagent may have run on another branch, so its first change does not lean on what the log last held.
+        whole = [{"op": "replace", "path": "", "value": state}]
+        self.emit(ev.StatePatched(patch=patch if self.scope.state_is_logged else whole))
+        self.scope.state, self.scope.state_is_logged = state, True
 
 
-_ARGUMENTS: msgspec.json.Decoder[dict[str, Any] | None] = msgspec.json.Decoder(dict[str, Any] | None)
+def _plain(name: str) -> str:
+    """Selectors separate names with these."""
+    return jsontext.whole(name).strip().replace("/", "-").replace(",", "-")
 
 
-def _parse_arguments(text: str) -> dict[str, Any] | None:
+def _copy(value: Any) -> Any:
     try:
-        return jsontext.parse_storable(text or "{}", _ARGUMENTS) or {}
-    except msgspec.DecodeError:
-        return None
-
-
-def _total(usages: list[Usage]) -> Usage | None:
-    total = Usage()
-    for name in Usage.__struct_fields__:
-        if known := [count for usage in usages if (count := getattr(usage, name)) is not None]:
-            setattr(total, name, sum(known))
-    return None if total == Usage() else total
+        return jsontext.ANY.decode(jsontext.storable(value))
+    except (msgspec.DecodeError, TypeError) as error:
+        raise RunFailure("invalid_output", f"The backend's output cannot be stored: {error}.") from None

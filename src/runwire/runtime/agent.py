@@ -3,19 +3,13 @@
 import hashlib
 import math
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta
 
 from runwire.backends.adapter import Adapter
+from runwire.backends.settings import Sampling
 from runwire.model.errors import Problem
-
-
-class Sampling(msgspec.Struct):
-    temperature: Annotated[float, Meta(ge=0)] = 1
-    top_p: Annotated[float, Meta(ge=0, le=1)] = 1
-    max_tokens: Annotated[int, Meta(ge=1)] = 1
 
 
 @dataclass(frozen=True)
@@ -31,6 +25,7 @@ class Agent:
     backends: list[Backend]
     instructions: str | None = None
     client_params: list[str] = field(default_factory=lambda: list(Sampling.__struct_fields__))
+    catalogs: list[dict[str, Any]] = field(default_factory=list)  # for A2UI, beside the basic one
 
     def backend_for(self, thread_id: str) -> Backend:
         """A weighted draw that always comes out the same for one thread (rendezvous hashing)."""
@@ -40,6 +35,9 @@ class Agent:
             return backend.weight / -math.log((int.from_bytes(digest) + 1) / (2**48 + 1))
 
         return max(self.backends, key=score)
+
+    def adapter_named(self, name: str | None) -> Adapter | None:
+        return next((backend.adapter for backend in self.backends if backend.name == name), None)
 
     def check_params(self, params: dict[str, Any]) -> None:
         for name in params:

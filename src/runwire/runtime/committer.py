@@ -4,9 +4,11 @@ import asyncio
 import logging
 import time
 
-from runwire.model.events import Event
+from runwire.model.events import Custom, Event, RunStarted
 from runwire.model.outbox import Outbox
-from runwire.runtime.thread import Thread
+from runwire.model.reducer import Reducer
+from runwire.model.view import View
+from runwire.runtime.thread import Reader, Thread
 from runwire.store.base import StoreError
 from runwire.store.log import Log
 
@@ -26,8 +28,9 @@ class Committer:
     def __init__(self, log: Log) -> None:
         self.busy: set[Thread] = set()  # those with an active run
         self.failing = False  # while the store is refusing writes
-        self._log = log
+        self.log = log
         self._dirty: list[LiveOutbox] = []
+        self._writing: dict[Thread, list[Event]] = {}
         self._work = asyncio.Event()
         self._next = asyncio.Event()  # set once the commit that takes what is now dirty is published
 
@@ -35,6 +38,9 @@ class Committer:
         if not self._dirty:
             self._work.set()
         self._dirty.append(outbox)
+
+    def is_writing(self, thread: Thread) -> bool:
+        return thread in self._writing
 
     async def committed(self) -> None:
         """Wait until all that has been written so far is on disk and published."""
@@ -51,36 +57,46 @@ class Committer:
             began = time.monotonic()
             self._work.clear()
             done, self._next = self._next, asyncio.Event()
-            await self._commit(self._take())
+            await self._commit()
             done.set()
 
-    async def _commit(self, batches: dict[Thread, list[Event]]) -> None:
-        if batches:
-            await self._append({thread.id: events for thread, events in batches.items()})
+    async def _commit(self) -> None:
+        self._writing, stored = self._take()
+        if stored:
+            await self._append(stored)
+        batches, self._writing = self._writing, {}
         for thread, events in batches.items():
             thread.publish(events)
             if thread.run is None:
                 self.busy.discard(thread)
 
-    def _take(self) -> dict[Thread, list[Event]]:
+    def _take(self) -> tuple[dict[Thread, list[Event]], dict[str, list[Event]]]:
+        """Each thread's events, numbered; and the same without the transient ones."""
         dirty, self._dirty = self._dirty, []
         batches: dict[Thread, list[Event]] = {}
+        stored: dict[str, list[Event]] = {}
         now = now_ms()
         for outbox in dirty:
-            if events := outbox.take():
-                batch = batches.setdefault(outbox.thread, [])
-                seq = outbox.thread.seq + len(batch)
-                for event in events:
+            thread, events = outbox.thread, outbox.take()
+            if not events:
+                continue
+            kept = stored.get(thread.id) or []
+            seq = thread.seq + len(kept)
+            for event in events:
+                event.time = now
+                if type(event) is not Custom or not event.transient:
                     event.seq = seq = seq + 1
-                    event.time = now
-                batch += events
-        return batches
+                    kept.append(event)
+            batches[thread] = batches[thread] + events if thread in batches else events
+            if kept:
+                stored[thread.id] = kept
+        return batches, stored
 
     async def _append(self, batches: dict[str, list[Event]]) -> None:
         """Nothing is dropped or sent while the store fails: the runs fill up and wait, and the commit is repeated."""
         while True:
             try:
-                await self._log.append(batches)
+                await self.log.append(batches)
             except Exception as error:
                 if not self.failing:
                     unexpected = not isinstance(error, StoreError)
@@ -93,13 +109,50 @@ class Committer:
 
 
 class LiveOutbox(Outbox):
-    def __init__(self, committer: Committer, thread: Thread, run_id: str, taken: set[str]) -> None:
+    def __init__(
+        self,
+        committer: Committer,
+        thread: Thread,
+        run_id: str,
+        taken: set[str] | None = None,
+        history: Reducer | None = None,
+    ) -> None:
+        """`history` is the branch up to the thread's present end."""
         super().__init__(thread.id, run_id, taken)
         self.thread = thread
         self._committer = committer
+        self._history = history
+        self._folded = thread.seq
+        self._folding = asyncio.Lock()
 
     def filling(self) -> None:
         self._committer.mark(self)
 
     async def drain(self) -> None:
         await self._committer.committed()
+
+    async def history(self) -> View:
+        assert self._history, "only a run's own outbox has a history"
+        if self._waiting or self._committer.is_writing(self.thread):
+            await self.drain()
+        async with self._folding:
+            reader = Reader(self._committer.log, self.thread, self._folded, last=self.thread.seq)
+            while events := await reader.next():
+                for event in events:
+                    self._history.apply(event)
+                self._folded = reader.cursor
+        return self._history.view()
+
+    def mark_input(self) -> None:
+        """Note in `run.started` where the client's input ends, and so where a replay of the backend would begin."""
+        started = self._waiting[0]
+        assert isinstance(started, RunStarted)
+        started.private = (started.private or {}) | {"input_events": len(self._waiting)}
+
+    # A run that is being taken up after a restart overrides these.
+
+    def check_caught_up(self) -> None:
+        pass
+
+    def give_up_catching_up(self) -> None:
+        pass

@@ -1,15 +1,18 @@
 """Where in the tree a new run goes, and which of a client's messages it takes. The log is the authority."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec import UNSET
 
 from runwire.model import events as ev
 from runwire.model.errors import Problem
 from runwire.model.reducer import Reducer, fold
-from runwire.model.request import Input, Media, PastCall, Start, Text
+from runwire.model.request import Action, Input, Media, PastCall, Start, Text
 from runwire.model.tree import Tree
 from runwire.model.view import Message
+from runwire.runtime import questions
+
+_MAX_NEW_PARTS = 5000
 
 
 @dataclass
@@ -17,10 +20,34 @@ class Plan:
     started: ev.RunStarted
     history: Reducer
     inputs: list[Input]
+    resolved: list[ev.InterruptResolved] = field(default_factory=list)
+    runs: bool = True  # False if it only answers some of the open questions
 
 
 def plan(tree: Tree, start: Start) -> Plan | None:
     """None if the request holds nothing new. Raises `Problem` if it does not fit the thread."""
+    planned = _place(tree, start) if start.inputs else None
+    if start.answers and not (planned and planned.inputs):
+        planned = _checked(tree, ev.RunStarted(parent_run_id=questions.asking_run(tree, start.answers)), [])
+    if planned is None:
+        return None
+    asked = planned.history.view().interrupts
+    if start.answers:
+        questions.asking_run(tree, start.answers)
+        planned.resolved = questions.settle(asked, start.answers, start.caller.user)
+        if not planned.resolved and not planned.inputs:
+            return None
+    left = [question for question in asked if question.status == "open" and question.id not in start.answers]
+    if left and start.answers and not planned.inputs:
+        planned.runs = False
+    elif left and planned.inputs and all(message.role == "tool" for message in planned.inputs):
+        raise Problem(409, "question_open", f"The question {left[0].id!r} is open. Send its answer with the results.")
+    else:
+        planned.resolved += map(questions.unanswered, left)
+    return planned
+
+
+def _place(tree: Tree, start: Start) -> Plan | None:
     ids = [message.id for message in start.inputs if message.id]
     if len(ids) != len(set(ids)):
         raise Problem(400, "duplicate_message_id", "Two messages in the request have the same id.")
@@ -84,6 +111,8 @@ def _continue(tree: Tree, started: ev.RunStarted, earlier: list[Input], later: l
 
 
 def _checked(tree: Tree, started: ev.RunStarted, inputs: list[Input], history: Reducer | None = None) -> Plan:
+    if sum(len(message.parts) for message in inputs) > _MAX_NEW_PARTS:
+        raise Problem(413, "too_many_blocks", f"A run takes at most {_MAX_NEW_PARTS} new blocks of input.")
     history = history or tree.history(started)
     waiting = _waiting(history)
     for message in inputs:
@@ -94,7 +123,11 @@ def _checked(tree: Tree, started: ev.RunStarted, inputs: list[Input], history: R
             raise Problem(409, "call_not_waiting", f"The call {message.answers!r} is not waiting for a result.")
         elif message.answers is not None:
             raise Problem(400, "unknown_call", f"There is a result for {message.answers!r}, but no such call was made.")
-    if inputs and inputs[-1].role == "user" and not any(_shown(inputs[-1])):
+    actions = [part for message in inputs for part in message.parts if isinstance(part, Action)]
+    for action in actions:
+        if action.surface_id not in history.view().surfaces:
+            raise Problem(400, "unknown_surface", f"There is no surface {action.surface_id!r} on this branch.")
+    if inputs and inputs[-1].role == "user" and not actions and not any(_shown(inputs[-1])):
         raise Problem(400, "empty_input", "The message is empty. Send some text, an image or a file.")
     return Plan(started, history, inputs)
 

@@ -4,52 +4,81 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
-from runwire.model.errors import RunFailure
+from runwire.backends.adapter import Adapter
+from runwire.model.errors import RunFailure, failure_from
+from runwire.model.request import Request
 from runwire.model.writer import Writer
+from runwire.runtime.committer import LiveOutbox
 
 logger = logging.getLogger("runwire")
 
+_CANCEL_SECONDS = 10
+
 
 class ActiveRun:
-    def __init__(self, writer: Writer) -> None:
-        self.id = writer.outbox.run_id
+    def __init__(self, outbox: LiveOutbox, writer: Writer, adapter: Adapter, request: Request) -> None:
+        self.id = outbox.run_id
+        self.outbox = outbox
+        self.writer = writer
+        self.request = request
         self.ended = asyncio.Event()  # its `run.finished` is committed
-        self._writer = writer
+        self._adapter = adapter
         self._work: asyncio.Task[None] | None = None
+        self._detached = False
 
     async def drive(self, generate: Callable[[], Awaitable[None]]) -> None:
         """Call the backend, unless the run was stopped before it could begin, and end the run as the backend does."""
-        if self._writer.outbox.closed:
+        if self.outbox.closed:
             return
         self._work = asyncio.current_task()
         try:
             await generate()
-            self._writer.complete()
-        except RunFailure as failure:
-            self._fail(failure)
+            self.outbox.check_caught_up()
+            self.writer.complete()
+            return
         except asyncio.CancelledError:
-            self._fail(RunFailure("internal_error", "The backend's work was cancelled from within."))
+            self._end(RunFailure("internal_error", "The backend's work was cancelled from within."))
         except Exception as error:
-            logger.exception("Run %s of thread %s raised", self.id, self._writer.outbox.thread_id)
-            message = "The run failed inside the server. Its log has the details."
-            self._fail(RunFailure("internal_error", message, cause=type(error).__name__))
+            self._end(failure_from(error, f"Run {self.id} of thread {self.outbox.thread_id}"))
         finally:
             self._work = None
+        if not self._detached:
+            await self._tell_backend()
 
     def stop(self, failure: RunFailure | None = None) -> None:
         """End it now, as cancelled or failed. What the backend writes from here on is dropped."""
-        if self._writer.outbox.closed:
-            return
-        if failure:
-            self._fail(failure)
-        else:
-            self._writer.cancel()
-        if self._work:
-            self._work.cancel()
+        if not self.outbox.closed:
+            self._end(failure)
+            if self._work:
+                self._work.cancel()
 
-    def _fail(self, failure: RunFailure) -> None:
-        outbox = self._writer.outbox
-        if not outbox.closed:
+    def detach(self) -> bool:
+        """At shutdown, leave a run that the next start can take up as it is. Returns whether this is one."""
+        self._detached = (
+            hasattr(self._adapter, "resume") and "checkpoint" in self.request.memo and not self.outbox.closed
+        )
+        if self._detached:
+            self.outbox.closed = True
+            if self._work:
+                self._work.cancel()
+        return self._detached
+
+    def _end(self, failure: RunFailure | None) -> None:
+        if self.outbox.closed:
+            return
+        self.outbox.thread.winding_down = self._work
+        self.outbox.give_up_catching_up()
+        if failure is None:
+            self.writer.cancel()
+        else:
             cause = f" Cause: {failure.cause[:300]!r}" if failure.cause else ""
-            logger.warning("Run %s of thread %s failed: %s%s", self.id, outbox.thread_id, failure.message, cause)
-            self._writer.fail(failure)
+            logger.warning("Run %s of thread %s failed: %s%s", self.id, self.outbox.thread_id, failure.message, cause)
+            self.writer.fail(failure)
+
+    async def _tell_backend(self) -> None:
+        if cancel := getattr(self._adapter, "cancel", None):
+            try:
+                async with asyncio.timeout(_CANCEL_SECONDS):
+                    await cancel(self.request)
+            except Exception as error:
+                logger.info("The backend of run %s was not told to stop: %s", self.id, error)

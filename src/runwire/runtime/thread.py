@@ -1,52 +1,74 @@
 """A thread while something is using it, and reading its log from a cursor."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
-from runwire.model.events import Event, RunFinished, RunStarted
+from runwire.model.events import BlockDelta, Event, RunFinished, RunRetrying, RunStarted
 from runwire.store.base import StoreError
 from runwire.store.log import Log
 
 if TYPE_CHECKING:
     from runwire.runtime.run import ActiveRun
 
-
 Encodings = dict[Hashable, bytes]  # of one batch, shared by the readers that want it in the same form
 Push = Callable[[list[Event], Encodings], bool]
 
+_RECENT_TRANSIENTS = 1024
+
 
 class Thread:
-    __slots__ = ("__weakref__", "erased", "id", "loaded", "lock", "run", "seq", "waiting")
-
     def __init__(self, id: str) -> None:
         self.id = id
         self.seq = 0  # of the last committed event
+        self.owner: str | None = None
         self.loaded = False
         self.erased = False
         self.run: ActiveRun | None = None  # until its `run.finished` is committed
-        self.lock = asyncio.Lock()  # held to load it, start a run or erase it
+        self.winding_down: asyncio.Task[None] | None = None  # telling the last run's backend to stop
+        self.lock = asyncio.Lock()  # held to load it, add to it or erase it
         self.waiting: list[Reader] = []  # the readers that have had every event
+        # A reader that is a moment behind still gets transient events: each is kept with the seq that it follows.
+        self.transients: deque[tuple[int, int, Event]] | None = None
+        self.transient_count = 0
 
     def publish(self, events: list[Event]) -> None:
-        """These events are now on disk."""
-        last = events[-1]
-        self.seq = last.seq
-        if type(last) is RunFinished and self.run:
-            self.run.ended.set()
-            self.run = None
+        """These events are now on disk, apart from the transient ones."""
+        last, quiet = events[-1], True
+        if type(last) is BlockDelta and len(events) == 1:
+            self.seq = last.seq
+        else:
+            quiet = self._note(events)
         encodings: Encodings = {}
         behind = False
         for reader in self.waiting:
-            behind |= not reader.offer(events, encodings)
+            behind |= not reader.offer(events, encodings, quiet)
         if behind:
             self.waiting = [reader for reader in self.waiting if reader.is_waiting]
+
+    def _note(self, events: list[Event]) -> bool:
+        """Returns False if readers' own tasks must see these events."""
+        quiet = True
+        for event in events:
+            if not event.seq:
+                self.transient_count += 1
+                self.transients = self.transients or deque(maxlen=_RECENT_TRANSIENTS)
+                self.transients.append((self.transient_count, self.seq, event))
+                continue
+            self.seq = event.seq
+            if type(event) is RunFinished and self.run:
+                self.run.ended.set()
+                self.run, quiet = None, False
+            elif type(event) is RunRetrying:
+                quiet = False
+        return quiet
 
 
 class Reader:
     """Follows a thread. One that keeps up is handed each commit; one that does not reads the log, and holds nothing."""
 
-    __slots__ = ("_last", "_log", "_push", "_run", "_stay", "_thread", "_woken", "cursor")
+    __slots__ = ("_last", "_log", "_push", "_run", "_stay", "_thread", "_woken", "cursor", "transients_seen")
 
     def __init__(
         self,
@@ -60,6 +82,7 @@ class Reader:
     ) -> None:
         """It ends at seq `last`, or with the run `run`, or when no run is active; with `stay`, never."""
         self.cursor = after
+        self.transients_seen = thread.transient_count  # it gets none from before its time
         self._log = log
         self._thread = thread
         self._last = last
@@ -80,10 +103,8 @@ class Reader:
         thread = self._thread
         if thread.erased or (self._last is not None and self.cursor >= self._last):
             return None
-        if self.cursor < thread.seq:
-            events = await self._log.read(thread.id, self.cursor)
-            if not events and not thread.erased:
-                raise StoreError(f"The store is damaged: events of {thread.id} after {self.cursor} are missing.")
+        if self.cursor < thread.seq or self.transients_seen < thread.transient_count:
+            events = await self._catch_up()
         elif self._stay or (thread.run and self._run in (None, thread.run.id)):
             self._push, self._woken = push, asyncio.get_running_loop().create_future()
             thread.waiting.append(self)
@@ -94,14 +115,14 @@ class Reader:
         else:
             return None
         events = self._up_to_end(events)
-        if events:
-            self.cursor = events[-1].seq
+        self.cursor = next((event.seq for event in reversed(events) if event.seq), self.cursor)
         return events
 
-    def offer(self, events: list[Event], encodings: Encodings) -> bool:
+    def offer(self, events: list[Event], encodings: Encodings, quiet: bool) -> bool:
         """Take a commit. Returns whether it goes on waiting."""
         thread = self._thread
-        if self._push and thread.run:
+        self.transients_seen = thread.transient_count
+        if quiet and self._push:
             self.cursor = thread.seq
             try:
                 if self._push(events, encodings):
@@ -125,15 +146,32 @@ class Reader:
         self._last = last if self._last is None else min(last, self._last)
         self.nudge()
 
+    async def _catch_up(self) -> list[Event]:
+        thread, events = self._thread, []
+        if self.cursor < thread.seq:
+            events = await self._log.read(thread.id, self.cursor)
+            if not events and not thread.erased:
+                raise StoreError(f"The store is damaged: events of {thread.id} after {self.cursor} are missing.")
+        if self.transients_seen == thread.transient_count:
+            return events
+        reached = events[-1].seq if events else self.cursor
+        due = [item for item in thread.transients or () if item[0] > self.transients_seen and item[1] <= reached]
+        self.transients_seen = due[-1][0] if due else self.transients_seen
+        placed = [(event.seq, 0, event) for event in events] + [(after, count, event) for count, after, event in due]
+        return [event for *_, event in sorted(placed, key=lambda item: item[:2])]
+
     def _wake(self, events: list[Event]) -> None:
         woken, self._woken, self._push = self._woken, None, None
         if woken and not woken.done():
             woken.set_result(events)
 
     def _up_to_end(self, events: list[Event]) -> list[Event]:
-        for event in events if self._run else ():
-            if type(event) is RunFinished or (type(event) is RunStarted and event.run_id != self._run):
-                self._last = event.seq if event.run_id == self._run else self.cursor
-                break
-        last = self._last
-        return events if last is None else [event for event in events if event.seq <= last]
+        for at, event in enumerate(events if self._run or self._last is not None else ()):
+            another_run = self._run and type(event) is RunStarted and event.run_id != self._run
+            if another_run or (self._last is not None and event.seq > self._last):
+                self._last = event.seq - 1
+                return events[:at]
+            if self._run and type(event) is RunFinished:
+                self._last = event.seq
+                return events[: at + 1]
+        return events

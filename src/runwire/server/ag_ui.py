@@ -4,47 +4,55 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
-from runwire.model.selector import Selector
+from runwire.model.events import Event, RunRetrying
+from runwire.model.selector import EVERYTHING
 from runwire.protocols.ag_ui.encoder import Encoder
 from runwire.protocols.ag_ui.request import RunAgentInput
 from runwire.runtime.runtime import Runtime
-from runwire.runtime.thread import Reader
+from runwire.server.callers import Callers
 from runwire.server.http import read_body
 from runwire.server.streams import EventStream, Streams
 
 _INPUT = msgspec.json.Decoder(RunAgentInput)
-_ROOT = Selector(depth=0)
 
 
 class AgUiApi:
-    def __init__(self, runtime: Runtime, streams: Streams) -> None:
+    def __init__(self, runtime: Runtime, streams: Streams, callers: Callers) -> None:
         self._runtime = runtime
         self._streams = streams
+        self._callers = callers
 
     async def run_agent(self, request: Request) -> Response:
         """Run an agent for an AG-UI client. A request with nothing new joins the active run, or gets the history."""
-        given = await read_body(request, _INPUT)
-        started = await self._runtime.start(given.start(request.path_params["agent"]))
-        tree, following = started.tree, started.run_id
-        held = {message.id for message in given.messages} if started.is_new else ()
-        encoder = Encoder(given.thread_id, given.run_id or started.run_id or tree.newest or "history", held)
-        first = encoder.start()
-        if not started.is_new:
-            view = tree.view(_ROOT, started.run_id)
+        caller, given = await self._callers.of(request), await read_body(request, _INPUT)
+        started = await self._runtime.start(given.start(request.path_params["agent"], caller))
+        thread, following = started.thread, started.run_id
+        if started.is_new:
+            cursor, encoder = started.before, Encoder(thread.id, following, {message.id for message in given.messages})
+            first = encoder.start()
+        else:
+            tree = await self._runtime.tree(thread, tree=started.tree)
+            view = tree.view(EVERYTHING, started.run_id)
             last = view.runs[-1] if view.runs else None
             following = last.id if last and last.status == "running" else None
-            if last:
-                first += encoder.restore(view)
+            cursor, encoder = tree.seq, Encoder(thread.id, following or given.run_id)
+            first = encoder.start() + (encoder.restore(view) if last else b"")
             if not following:
                 first += encoder.repeat_ending(last) if last and started.run_id else encoder.end_history(last)
-        reader = Reader(
-            self._runtime.log, started.thread, tree.seq, run=following, last=None if following else tree.seq
-        )
+
+        async def prepare(events: list[Event]) -> None:
+            """AG-UI can take text back only by sending the whole thread without it."""
+            for event in events:
+                if type(event) is RunRetrying and event.discarded:
+                    tree = await self._runtime.tree(thread, event.seq)
+                    encoder.views[event.seq] = tree.view(EVERYTHING, event.run_id)
+
         return EventStream(
             self._streams,
-            reader,
+            started.reader(self._runtime.log, cursor, following),
             lambda events, _: encoder.encode(events),
             ping=b": ping\n\n",
             first=first,
+            prepare=prepare,
             last=encoder.close,
         )

@@ -14,11 +14,11 @@ from runwire.model.errors import Problem
 from runwire.model.events import AnyEvent
 from runwire.model.view import View
 from runwire.protocols.ag_ui.request import RunAgentInput
-from runwire.protocols.native import StartRun
+from runwire.protocols.native import Answer, Feedback, StartRun
 from runwire.runtime.runtime import Runtime
 from runwire.server import native
 from runwire.server.ag_ui import AgUiApi
-from runwire.server.guard import LocalOnly
+from runwire.server.callers import Callers, Identify
 from runwire.server.http import json_response, problem_response
 from runwire.server.openapi import Operation, describe
 from runwire.server.streams import Streams
@@ -27,7 +27,7 @@ from runwire.store.base import StoreError
 _THREAD = "/v1/threads/{threadId}"
 
 
-def create_app(runtime: Runtime, streams: Streams, origins: list[str]) -> Starlette:
+def create_app(runtime: Runtime, streams: Streams, identify: Identify | None, origins: list[str]) -> Starlette:
     async def check_health(request: Request) -> Response:
         """200 while runs can start; 503 during shutdown, or while the store cannot be written to."""
         runtime.check_ready()
@@ -35,12 +35,13 @@ def create_app(runtime: Runtime, streams: Streams, origins: list[str]) -> Starle
 
     async def describe_api(request: Request) -> Response:
         """This description."""
-        return json_response(describe(operations))
+        return json_response(describe(operations) | {"servers": [{"url": request.scope.get("root_path") or "/"}]})
 
     async def refuse(request: Request, error: Exception) -> Response:
         return problem_response(error)
 
-    api, ag_ui, anything = native.NativeApi(runtime, streams), AgUiApi(runtime, streams), dict[str, Any]
+    callers, anything = Callers(identify), dict[str, Any]
+    api, ag_ui = native.NativeApi(runtime, streams, callers), AgUiApi(runtime, streams, callers)
     operations = [
         Operation("POST", "/agents/{agent}/ag-ui", ag_ui.run_agent, events=anything, body=RunAgentInput),
         Operation(
@@ -48,17 +49,26 @@ def create_app(runtime: Runtime, streams: Streams, origins: list[str]) -> Starle
         ),
         Operation("GET", f"{_THREAD}/events", api.read_events, events=AnyEvent, query=native.EventsQuery),
         Operation("POST", f"{_THREAD}/runs/{{runId}}/cancel", api.cancel_run, answer=native.RunEnded),
+        Operation(
+            "POST",
+            f"{_THREAD}/interrupts/{{interruptId}}",
+            api.answer,
+            202,
+            native.RunAccepted,
+            AnyEvent,
+            native.Selection,
+            Answer,
+        ),
+        Operation("POST", f"{_THREAD}/feedback", api.give_feedback, 204, body=Feedback),
         Operation("GET", _THREAD, api.read_thread, answer=View, query=native.ViewQuery),
         Operation("DELETE", _THREAD, api.erase_thread, 204),
         Operation("GET", "/v1/threads", api.list_threads, answer=native.ThreadList, query=native.ListQuery),
         Operation("GET", "/healthz", check_health, answer=anything),
         Operation("GET", "/openapi.json", describe_api, answer=anything),
     ]
-    middleware = [Middleware(LocalOnly, origins)]
-    if origins:
-        middleware.append(Middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"]))
+    cors = Middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"])
     return Starlette(
         routes=[Route(operation.path, operation.handler, methods=[operation.method]) for operation in operations],
-        middleware=middleware,
+        middleware=[cors] if origins else [],
         exception_handlers=dict.fromkeys((Problem, HTTPException, StoreError, Exception), refuse),
     )

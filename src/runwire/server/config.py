@@ -1,25 +1,33 @@
 """`runwire.toml`, and the agents that it describes."""
 
-import difflib
 import re
+import sys
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-from runwire.backends.model_api import ModelApi
-from runwire.backends.settings import BackendSettings, ConfigError, Seconds
-from runwire.dialects import registry
-from runwire.runtime.agent import Agent, Backend, Sampling
+from runwire.backends import registry
+from runwire.backends.adapter import Adapter
+from runwire.backends.remote import Remote
+from runwire.backends.settings import ConfigError, Sampling, Seconds, nearest, read
+from runwire.runtime.agent import Agent, Backend
 
 
 class AgentSettings(Struct, forbid_unknown_fields=True):
     backends: dict[str, Annotated[float, Meta(ge=0)]] = {}
     instructions: str | None = None
     client_params: list[str] = msgspec.field(default_factory=lambda: list(Sampling.__struct_fields__))
+    a2ui_catalogs: list[str] = []
+
+
+class AdapterSettings(Struct, forbid_unknown_fields=True):
+    adapter: str
+    options: dict[str, Any] = {}
 
 
 class Config(Struct, forbid_unknown_fields=True):
@@ -29,7 +37,7 @@ class Config(Struct, forbid_unknown_fields=True):
     origins: list[str] = []
     heartbeat: Seconds = 15
     drain_timeout: Annotated[float, Meta(ge=0, le=86400)] = 5
-    backends: dict[str, BackendSettings] = {}
+    backends: dict[str, dict[str, Any]] = {}
     agents: dict[str, AgentSettings] = {}
 
 
@@ -42,10 +50,15 @@ def load(path: Path) -> Config:
         raise ConfigError("is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise ConfigError(f"is not valid TOML: {error}.") from None
-    for section, kind in (("backends", BackendSettings), ("agents", AgentSettings)):
-        if isinstance(table.get(section), dict):
-            table[section] = {name: _read(item, kind, f"{section}.{name}") for name, item in table[section].items()}
-    config: Config = _read(table, Config, "")
+    if isinstance(table.get("agents"), dict):
+        table["agents"] = {name: read(item, AgentSettings, f"agents.{name}") for name, item in table["agents"].items()}
+    config = read(table, Config)
+    for agent in config.agents.values():
+        agent.a2ui_catalogs = [str(path.parent / name) for name in agent.a2ui_catalogs]
+    if any(
+        "adapter" in table or "hook" in table or ":" in str(table.get("dialect")) for table in config.backends.values()
+    ):
+        sys.path.insert(0, str(path.parent.resolve()))  # the modules that it names usually stand beside it
     if "://" not in config.store:
         config.store = str(path.parent / Path(config.store).expanduser())
     config.origins = [origin_of(text) for text in config.origins]
@@ -68,47 +81,36 @@ def build_agents(config: Config) -> list[Agent]:
         weights = settings.backends or (dict.fromkeys(adapters, 1.0) if len(adapters) == 1 else {})
         for backend in weights:
             if backend not in adapters:
-                raise ConfigError(f"{where}: there is no backend {backend!r}. {_nearest(backend, adapters)}")
+                raise ConfigError(f"{where}: there is no backend {backend!r}. {nearest(backend, adapters)}")
         if not any(weights.values()):
             raise ConfigError(f"{where}: say which backend to use, as in backends = {{ {next(iter(adapters))} = 1 }}.")
         backends = [Backend(backend, adapters[backend], weight) for backend, weight in weights.items() if weight]
-        agents.append(Agent(name, backends, settings.instructions, settings.client_params))
+        with within(f"agents.{name}"):
+            catalogs = [_catalog(path) for path in settings.a2ui_catalogs]
+        agents.append(Agent(name, backends, settings.instructions, settings.client_params, catalogs))
     return agents
 
 
-def _adapter(name: str, settings: BackendSettings) -> ModelApi:
-    settings.dialect = settings.dialect.strip().lower()
-    if settings.dialect not in registry.NAMES:
-        hint = _nearest(settings.dialect, registry.NAMES)
-        raise ConfigError(f"backends.{name}.dialect: there is no dialect {settings.dialect!r}. {hint}")
-    _convert(settings.params, Sampling, f"backends.{name}.params")
+def _adapter(name: str, table: dict[str, Any]) -> Adapter:
+    with within(f"backends.{name}"):
+        if "adapter" not in table:
+            return Remote(**table)
+        settings = read(table, AdapterSettings)
+        return registry.load(settings.adapter, settings.options)
+
+
+@contextmanager
+def within(where: str) -> Iterator[None]:
+    """Put a table's place before the key that an error names."""
     try:
-        return ModelApi(settings)
+        yield
     except ConfigError as error:
-        raise ConfigError(f"backends.{name}: {error}") from None
+        names_a_key = re.match(r"[\w.\[\]-]+: ", str(error))
+        raise ConfigError(f"{where}{'.' if names_a_key else ': '}{error}") from None
 
 
-def _read(table: Any, kind: type[Struct], where: str) -> Any:
-    for key in table if isinstance(table, dict) else ():
-        if key not in kind.__struct_fields__:
-            raise ConfigError(f"{_join(where, key)}: there is no such key. {_nearest(key, kind.__struct_fields__)}")
-    return _convert(table, kind, where)
-
-
-def _convert(table: Any, kind: type[Struct], where: str) -> Any:
+def _catalog(path: str) -> dict[str, Any]:
     try:
-        return msgspec.convert(table, kind)
-    except msgspec.ValidationError as error:
-        problem, _, key = str(error).partition(" - at `$.")
-        problem = problem.replace("Object missing required field", "it needs the key").replace("`object`", "a table")
-        raise ConfigError(f"{_join(where, key.rstrip('`'))}: {problem.replace(' | null', '')}.") from None
-
-
-def _join(where: str, key: str) -> str:
-    return ".".join(filter(None, [where, key]))
-
-
-def _nearest(word: str, valid: Iterable[str]) -> str:
-    names = list(valid)
-    [nearest] = difflib.get_close_matches(word.lower(), names, n=1, cutoff=0)
-    return f"The nearest is {nearest!r}; the choices are {', '.join(names)}."
+        return msgspec.json.decode(Path(path).read_text("utf-8-sig"), type=dict[str, Any])
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"a2ui_catalogs: {path} is not a readable JSON object: {error}.") from None

@@ -16,7 +16,10 @@ class DirectHttp(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         super().on_headers_complete()
         if self.scope["http_version"] == "1.1" and self.scope["method"] != "HEAD":
-            self.scope.setdefault("extensions", {})[WRITE_NOW] = {"write": self._write_now}
+            self.scope.setdefault("extensions", {})[WRITE_NOW] = {
+                "write": self._write_now,
+                "abort": self.transport.abort,
+            }
 
     def _write_now(self, body: bytes) -> bool:
         transport = self.transport

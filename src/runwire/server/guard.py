@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from runwire.backends.http import is_loopback
+from runwire.backends.transports.http import is_loopback
 from runwire.model.errors import Problem
 from runwire.server.http import problem_response
 

@@ -13,15 +13,11 @@ from types import FrameType
 import uvicorn
 from uvicorn.loops.auto import auto_loop_factory
 
-from runwire.backends.http import is_loopback
 from runwire.backends.settings import ConfigError
-from runwire.runtime.agent import Agent
-from runwire.runtime.runtime import Runtime
-from runwire.server.app import create_app
-from runwire.server.config import Config
+from runwire.backends.transports.http import is_loopback
 from runwire.server.direct import DirectHttp
-from runwire.server.streams import Streams
-from runwire.store.sqlite import SqliteStore
+from runwire.server.guard import LocalOnly
+from runwire.server.library import Runwire
 
 _BACKLOG = 4096
 _FAREWELL_SECONDS = 1  # for readers to take the last events
@@ -29,38 +25,33 @@ _ACCEPTS_A_TURN = 32  # uvloop accepts one connection a turn for each listening 
 _LAST_RESORT_SECONDS = 10  # after the drain; for a disk or a name lookup that hangs in a thread
 
 
-def serve(config: Config, agents: list[Agent], on_ready: Callable[[str], None]) -> None:
+def serve(wire: Runwire, on_ready: Callable[[str], None]) -> None:
     """Run until SIGTERM or SIGINT. `on_ready` gets the server's URL."""
-    if not is_loopback(config.host):
-        raise ConfigError(f"runwire has no login yet, so it listens on loopback only, not on {config.host!r}.")
+    if not is_loopback(wire.config.host):
+        raise ConfigError(f"runwire has no login yet, so it listens on loopback only, not on {wire.config.host!r}.")
     _allow_many_connections()
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
-        runner.run(_serve(config, agents, on_ready))
+        runner.run(_serve(wire, on_ready))
 
 
-async def _serve(config: Config, agents: list[Agent], on_ready: Callable[[str], None]) -> None:
-    runtime = await Runtime.open(SqliteStore(config.store), agents)
-    try:
-        listener = _listen(config.host, config.port)
-        streams = Streams(config.heartbeat)
-        sweeping = asyncio.create_task(streams.sweep())
-        host = f"[{config.host}]" if ":" in config.host else config.host
-        server = _Server(config, runtime, streams, lambda: on_ready(f"http://{host}:{listener.getsockname()[1]}"))
-        # Nearly all garbage is freed by its reference count, and a full collection would stall every stream.
-        gc.freeze()
-        gc.set_threshold(20_000, 20, 20)
-        await server.serve([listener, *(listener.dup() for _ in range(_ACCEPTS_A_TURN - 1))])
-        sweeping.cancel()
-    finally:
-        await runtime.close()
+async def _serve(wire: Runwire, on_ready: Callable[[str], None]) -> None:
+    config = wire.config
+    with _listen(config.host, config.port) as listener:  # first, so that a port in use costs no run its life
+        url = f"http://{f'[{config.host}]' if ':' in config.host else config.host}:{listener.getsockname()[1]}"
+        async with wire.opened():
+            server = _Server(wire, lambda: on_ready(url))
+            # Nearly all garbage is freed by its reference count, and a full collection would stall every stream.
+            gc.freeze()
+            gc.set_threshold(20_000, 20, 20)
+            await server.serve([listener.dup() for _ in range(_ACCEPTS_A_TURN)])
 
 
 class _Server(uvicorn.Server):
     """uvicorn waits for open responses before it tells the application anything, so the runs are drained first."""
 
-    def __init__(self, config: Config, runtime: Runtime, streams: Streams, on_ready: Callable[[], None]) -> None:
+    def __init__(self, wire: Runwire, on_ready: Callable[[], None]) -> None:
         settings = uvicorn.Config(
-            create_app(runtime, streams, config.origins),
+            LocalOnly(wire, wire.config.origins),
             http=DirectHttp,
             ws="none",
             lifespan="off",
@@ -72,9 +63,7 @@ class _Server(uvicorn.Server):
             timeout_graceful_shutdown=_FAREWELL_SECONDS + 1,
         )
         super().__init__(settings)
-        self._runtime = runtime
-        self._streams = streams
-        self._drain_timeout = config.drain_timeout
+        self._wire = wire
         self._on_ready = on_ready
         self._hurry = False
 
@@ -87,14 +76,13 @@ class _Server(uvicorn.Server):
         self.should_exit = True
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        last_resort = threading.Timer(self._drain_timeout + _LAST_RESORT_SECONDS, os._exit, [1])
+        last_resort = threading.Timer(self._wire.config.drain_timeout + _LAST_RESORT_SECONDS, os._exit, [1])
         last_resort.daemon = True
         last_resort.start()
-        draining = asyncio.create_task(self._runtime.drain(self._drain_timeout))
+        draining = asyncio.create_task(self._wire.drain())
         while not draining.done() and not self._hurry:
             await asyncio.wait([draining], timeout=0.1)
-        await self._runtime.drain(0)
-        self._streams.close()
+        await self._wire.drain(0)
         asyncio.get_running_loop().call_later(_FAREWELL_SECONDS, self._abort_connections)
         await super().shutdown(sockets)
 

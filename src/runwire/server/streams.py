@@ -2,11 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from runwire.model.errors import Problem
 from runwire.model.events import Event
 from runwire.runtime.thread import Encodings, Reader
 from runwire.server.direct import WRITE_NOW, WriteNow
@@ -15,6 +16,7 @@ from runwire.store.base import StoreError
 logger = logging.getLogger("runwire")
 
 _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
+_SLICE = 256 << 10
 _STALLED_SWEEPS = 8  # a reader that takes nothing for four heartbeats is dropped, and can resume from its cursor
 
 
@@ -47,9 +49,10 @@ class EventStream(Response):
         *,
         ping: bytes,
         first: bytes = b"",
+        prepare: Callable[[list[Event]], Awaitable[None]] | None = None,
         last: Callable[[], bytes] = bytes,
     ) -> None:
-        """`last` gives what must still be said when the reader ends."""
+        """`prepare` sees the events that retry or end a run before `encode` does; `last` gives the closing words."""
         self.reader = reader
         self.status_code = 200
         self.init_headers(_HEADERS)
@@ -57,14 +60,17 @@ class EventStream(Response):
         self._encode = encode
         self._ping = ping
         self._first = first
+        self._prepare = prepare
         self._last = last
         self._quiet = 0  # sweeps since the last write was taken
         self._write_now: WriteNow | None = None
         self._backed_up = False
+        self._unsent = b""
         self._deadline = asyncio.timeout(None)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        self._write_now = scope.get("extensions", {}).get(WRITE_NOW, {}).get("write")
+        direct = scope.get("extensions", {}).get(WRITE_NOW, {})
+        self._write_now = direct.get("write")
         watcher = asyncio.create_task(self._watch(receive))
         try:
             async with self._deadline:
@@ -72,7 +78,9 @@ class EventStream(Response):
                 await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
                 await self._follow(send)
         except (TimeoutError, OSError):
-            pass
+            if direct:  # closing would wait for the reader to take what is buffered
+                direct["abort"]()
+                await watcher
         finally:
             self._streams.open.discard(self)
             self.reader.stop()
@@ -89,14 +97,18 @@ class EventStream(Response):
         body, self._first = self._first or self._ping, b""  # a first byte at once, for proxies
         try:
             while True:
-                if body or self._backed_up:  # even an empty send waits for the connection to take more
-                    await send({"type": "http.response.body", "body": body, "more_body": True})
+                # In slices, so that a slow reader is seen to make progress. Even an empty send waits for room.
+                for at in range(0, len(body) or self._backed_up, _SLICE):
+                    await send({"type": "http.response.body", "body": body[at : at + _SLICE], "more_body": True})
                     self._quiet, self._backed_up = 0, False
                 events = await self.reader.next(self._push if self._write_now else None)
                 if events is None:
                     break
-                body = self._encode(events, {}) or (self._ping if self._quiet > 1 else b"")
-        except StoreError as error:
+                if self._prepare:
+                    await self._prepare(events)
+                body, self._unsent = self._unsent + self._encode(events, {}), b""
+                body = body or (self._ping if self._quiet > 1 else b"")
+        except (StoreError, Problem) as error:
             logger.error("%s", error)
             await send({"type": "http.response.body", "body": self._last(), "more_body": True})
             return  # an unfinished response, so that it cannot pass for the end of the log
@@ -104,6 +116,9 @@ class EventStream(Response):
 
     def _push(self, events: list[Event], shared: Encodings) -> bool:
         body = self._encode(events, shared)
+        if len(body) > _SLICE:
+            self._unsent = body
+            return False
         if body and self._write_now:
             self._quiet, self._backed_up = 0, not self._write_now(body)
         return not self._backed_up

@@ -20,7 +20,7 @@ class StoreError(Exception):
     """The store cannot be opened, read or written. The message says why."""
 
 
-class Head(Struct, rename="camel"):
+class Head(Struct, rename="camel", omit_defaults=True):
     """A thread, as a list shows it. `status` is its newest run's, or `erased`."""
 
     id: str
@@ -30,6 +30,7 @@ class Head(Struct, rename="camel"):
     created_at: int
     updated_at: int
     seq: int = 0
+    owner: str | None = None
 
 
 class Chunk(Struct, gc=False):
@@ -63,8 +64,8 @@ class Store(Protocol):
     async def head(self, thread_id: str) -> Head | None:
         """Its `seq` is that of its last chunk."""
 
-    async def heads(self, limit: int, before: tuple[int, str] | None = None) -> list[Head]:
-        """Most recently updated first; `before` is the last page's last time and id."""
+    async def heads(self, limit: int, before: tuple[int, str] | None, owner: str | None) -> list[Head]:
+        """Most recently updated first; `before` is the last page's last time and id. No `owner` is anyone."""
 
     async def running(self) -> list[str]: ...
 

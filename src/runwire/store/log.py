@@ -13,6 +13,7 @@ from time import monotonic
 from msgspec import Struct
 
 from runwire.model.events import EVENT, Event, RunFinished, RunStarted, encode_lines
+from runwire.model.request import Caller
 from runwire.store.base import PAGE_BYTES, Chunk, Commit, Head, Store, StoreError
 
 TAIL_SECONDS = 4.0
@@ -99,9 +100,9 @@ class Log:
             head.seq = max(head.seq, tail.chunk.last)
         return head
 
-    async def heads(self, limit: int, before: tuple[int, str] | None = None) -> list[Head]:
+    async def heads(self, limit: int, before: tuple[int, str] | None, owner: str | None) -> list[Head]:
         tails = self._tails.copy()
-        heads = await self.store.heads(limit, before)
+        heads = await self.store.heads(limit, before, owner)
         for head in heads:
             if tail := tails.get(head.id):
                 head.seq = max(head.seq, tail.chunk.last)
@@ -160,8 +161,14 @@ def _head_after(events: list[Event]) -> Head | None:
     head = None
     for event in events:
         if type(event) is RunStarted:
-            head = Head(event.thread_id, event.agent, event.run_id, "running", events[0].time, event.time)
+            head = head or Head(event.thread_id, None, None, "", event.time, 0, owner=_owner(event))
+            head.agent, head.run_id, head.status, head.updated_at = event.agent, event.run_id, "running", event.time
         elif type(event) is RunFinished:
-            agent = head.agent if head else None
-            head = Head(event.thread_id, agent, event.run_id, event.status, events[0].time, event.time)
+            head = head or Head(event.thread_id, None, None, "", event.time, 0)
+            head.run_id, head.status, head.updated_at = event.run_id, event.status, event.time
     return head
+
+
+def _owner(started: RunStarted) -> str | None:
+    caller = (started.private or {}).get("caller")
+    return Caller(caller.get("user"), caller.get("tenant")).owner if isinstance(caller, dict) else None

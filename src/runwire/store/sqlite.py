@@ -27,9 +27,10 @@ BEGIN;
 CREATE TABLE journal (id INTEGER PRIMARY KEY, lines BLOB NOT NULL);
 CREATE TABLE threads (
     key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, agent TEXT, run_id TEXT, status TEXT NOT NULL,
-    created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL
+    created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL, owner TEXT
 );
 CREATE INDEX threads_listed ON threads (updated_at, id) WHERE status != 'erased';
+CREATE INDEX threads_owned ON threads (owner, updated_at, id) WHERE owner IS NOT NULL AND status != 'erased';
 CREATE INDEX threads_running ON threads (key) WHERE status = 'running';
 CREATE TABLE chunks (
     thread INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL, lines BLOB NOT NULL,
@@ -41,11 +42,12 @@ COMMIT;
 """
 _KEY = "(SELECT key FROM threads WHERE id = ?)"
 _HEADS = """
-SELECT id, agent, run_id, status, created_at, updated_at, coalesce((SELECT max(last) FROM chunks WHERE thread = key), 0)
+SELECT id, agent, run_id, status, created_at, updated_at,
+    coalesce((SELECT max(last) FROM chunks WHERE thread = key), 0), owner
 FROM threads
 """
 _PUT_HEAD = """
-INSERT INTO threads (id, agent, run_id, status, created_at, updated_at) VALUES (?, ?, ?, ?, ?, ?)
+INSERT INTO threads (id, agent, run_id, status, created_at, updated_at, owner) VALUES (?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT (id) DO UPDATE SET agent = coalesce(excluded.agent, agent),
     run_id = excluded.run_id, status = excluded.status, updated_at = excluded.updated_at
 """
@@ -116,9 +118,11 @@ class SqliteStore:
         rows = await self._reader.rows(f"{_HEADS} WHERE id = ?", thread_id)
         return Head(*rows[0]) if rows else None
 
-    async def heads(self, limit: int, before: tuple[int, str] | None = None) -> list[Head]:
-        page = "WHERE status != 'erased' AND (updated_at, id) < (?, ?) ORDER BY updated_at DESC, id DESC LIMIT ?"
-        return [Head(*row) for row in await self._reader.rows(f"{_HEADS} {page}", *(before or (2**63 - 1, "")), limit)]
+    async def heads(self, limit: int, before: tuple[int, str] | None, owner: str | None) -> list[Head]:
+        whose = "? IS NULL" if owner is None else "owner = ?"
+        page = "status != 'erased' AND (updated_at, id) < (?, ?) ORDER BY updated_at DESC, id DESC LIMIT ?"
+        rows = await self._reader.rows(f"{_HEADS} WHERE {whose} AND {page}", owner, *(before or (2**63 - 1, "")), limit)
+        return [Head(*row) for row in rows]
 
     async def running(self) -> list[str]:
         return [id for (id,) in await self._reader.rows("SELECT id FROM threads WHERE status = 'running'")]
@@ -137,7 +141,7 @@ class SqliteStore:
             if commit.journal:
                 db.execute("INSERT OR REPLACE INTO journal VALUES (?, ?)", (commit.journal[0], pack(commit.journal[1])))
             if commit.heads:
-                heads = [(h.id, h.agent, h.run_id, h.status, h.created_at, h.updated_at) for h in commit.heads]
+                heads = [(h.id, h.agent, h.run_id, h.status, h.created_at, h.updated_at, h.owner) for h in commit.heads]
                 db.executemany(_PUT_HEAD, heads)
             if commit.chunks:
                 chunks = [(c.thread_id, c.first, c.last, pack(c.lines)) for c in commit.chunks]

@@ -2,7 +2,7 @@
 
 from runwire.dialects.anthropic.decoder import MessagesDecoder, recognises
 from runwire.dialects.anthropic.request import authorise, build
-from runwire.dialects.base import Dialect
+from runwire.dialects.base import model_dialect
 from runwire.dialects.framing import ServerSentEvents
 
-DIALECT = Dialect("anthropic", ServerSentEvents, MessagesDecoder, recognises, build, authorise)
+DIALECT = model_dialect("anthropic", ServerSentEvents, MessagesDecoder, recognises, build, authorise)

@@ -6,10 +6,11 @@ import msgspec
 from runwire.dialects import failures
 from runwire.dialects.anthropic import results
 from runwire.dialects.anthropic.wire import Block, Citation, Container, Delta, Event, Header, Json, Message, Tokens
-from runwire.dialects.base import Decoder, Options
+from runwire.dialects.base import Decoder, ModelOptions
 from runwire.model import jsontext
 from runwire.model.events import Finish
-from runwire.model.writer import OpenBlock, OpenCall, Writer
+from runwire.model.parts import OpenBlock, OpenCall
+from runwire.model.writer import Writer
 
 _FINISH: dict[str, Finish] = {
     "end_turn": "stop",
@@ -62,7 +63,7 @@ class _Opaque:
 
 
 class MessagesDecoder(Decoder):
-    def __init__(self, writer: Writer, options: Options) -> None:
+    def __init__(self, writer: Writer, options: ModelOptions) -> None:
         super().__init__(writer, options)
         self._open: dict[int | None, _Text | _Thinking | _Call | _Opaque] = {}
         self._latest: int | None = None
@@ -143,7 +144,7 @@ class MessagesDecoder(Decoder):
             self._open[index] = _Call(self._start_call(block, raw), block.input)
         elif kind.endswith("tool_result"):
             call = self.writer.find_call(block.tool_use_id or "")
-            if call and call.executor == "backend":
+            if call and call.executor == "provider":
                 results.finish(call, raw)
         else:
             if kind == "fallback":  # another model takes over from one that declined
@@ -152,7 +153,7 @@ class MessagesDecoder(Decoder):
             self._open[index] = _Opaque(self.writer.block("data", name=kind), raw)
 
     def _start_call(self, block: Block, raw: Json) -> OpenCall:
-        call = self.writer.call(block.name or "tool", block.id, "client" if block.type == "tool_use" else "backend")
+        call = self.writer.call(block.name or "tool", block.id, "client" if block.type == "tool_use" else "provider")
         implied = (None, "tool_use", {"type": "direct"})
         rest = {key: value for key, value in raw.items() if key not in ("id", "name", "input") and value not in implied}
         call.private = {"block": rest} if rest else None

@@ -96,7 +96,7 @@ class _History:
         self._ids.pop(call.id, None)
         if call.executor == "client" and declined:
             return []
-        if call.executor == "backend" and id(call) not in self._answered:
+        if call.executor == "provider" and id(call) not in self._answered:
             if declined or not resumable:
                 return []
             self._paused = True

@@ -5,7 +5,7 @@ from typing import Any
 from runwire.dialects.anthropic.wire import Json
 from runwire.dialects.prompt import Piece
 from runwire.model import jsontext
-from runwire.model.writer import OpenCall
+from runwire.model.parts import OpenCall
 
 _SHOWN = {
     *("type", "content", "text", "error_code", "error_message", "stop_reason"),

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 
 from runwire.dialects.bedrock_converse.wire import Content, ImageSource, Reasoning, ToolStart
-from runwire.model.writer import OpenBlock, OpenCall, Writer
+from runwire.model.parts import OpenBlock, OpenCall
+from runwire.model.writer import Writer
 
 
 @dataclass

@@ -3,13 +3,14 @@ from typing import Any
 import msgspec
 
 from runwire.dialects import failures
-from runwire.dialects.base import Decoder, Options
+from runwire.dialects.base import Decoder, ModelOptions
 from runwire.dialects.bedrock_converse.blocks import Picture, Result, Thought
 from runwire.dialects.bedrock_converse.frames import CORRUPT, EXCEPTION
 from runwire.dialects.bedrock_converse.wire import Citation, Delta, Event, Image, Reasoning, Start, Tokens, Web
 from runwire.model import jsontext
 from runwire.model.events import Finish
-from runwire.model.writer import OpenCall, Writer
+from runwire.model.parts import OpenCall
+from runwire.model.writer import Writer
 
 _FINISH: dict[str, Finish] = {
     "end_turn": "stop",
@@ -33,7 +34,7 @@ def recognises(name: bytes, record: dict[str, Any]) -> bool:
 
 
 class ConverseDecoder(Decoder):
-    def __init__(self, writer: Writer, options: Options) -> None:
+    def __init__(self, writer: Writer, options: ModelOptions) -> None:
         super().__init__(writer, options)
         self._blocks: dict[int | None, OpenCall | Thought | Result | Picture] = {}  # text needs no entry
         self._cited: set[tuple[str | None, ...]] = set()
@@ -68,10 +69,10 @@ class ConverseDecoder(Decoder):
         self._close(index)
         if (use := start.tool_use) and use.name:
             on_server = use.type == "server_tool_use"
-            self._blocks[index] = self.writer.call(use.name, use.tool_use_id, "backend" if on_server else "client")
+            self._blocks[index] = self.writer.call(use.name, use.tool_use_id, "provider" if on_server else "client")
         elif result := start.tool_result:
             call = self.writer.find_call(result.tool_use_id or "")
-            if call and call.executor == "backend":
+            if call and call.executor == "provider":
                 self._blocks[index] = Result(call, result)
         elif start.image:
             self._blocks[index] = Picture(self.writer, start.image.format)

@@ -46,7 +46,7 @@ class EventStream:
             size, headers_size, checksum = _PRELUDE.unpack_from(data, at)
             if crc32(data[at : at + 8]) != checksum or size < _PRELUDE_SIZE + headers_size + _CHECKSUM_SIZE:
                 if self._framed:
-                    return [*records, (CORRUPT, b"a frame's prelude is wrong")]
+                    return [*records, (CORRUPT, b"a frame's prelude is wrong", b"")]
                 self.stray = data[:_MAX_STRAY]
                 return []
             self._framed = True
@@ -57,9 +57,9 @@ class EventStream:
                 break
             start, end = at + _PRELUDE_SIZE + headers_size, at + size - _CHECKSUM_SIZE
             if crc32(data[at:end]) != int.from_bytes(data[end : at + size]):
-                return [*records, (CORRUPT, b"a frame's checksum is wrong")]
+                return [*records, (CORRUPT, b"a frame's checksum is wrong", b"")]
             headers, payload = data[at + _PRELUDE_SIZE : start], data[start:end] or b"{}"
-            records.append((self._name, payload) if headers == self._headers else self._record(headers, payload))
+            records.append((self._name, payload, b"") if headers == self._headers else self._record(headers, payload))
             at += size
         if at < len(data):
             self._torn += data[at:]
@@ -69,21 +69,21 @@ class EventStream:
         if not self._framed:
             self.stray = self.stray or bytes(self._torn)
         # AWS's errors as plain JSON lack the word "error" by which others' are known.
-        return [(EXCEPTION, self.stray)] if _PLAIN_ERROR.match(self.stray) else self.feed(b"")
+        return [(EXCEPTION, self.stray, b"")] if _PLAIN_ERROR.match(self.stray) else self.feed(b"")
 
     def _record(self, headers: bytes, payload: bytes) -> Record:
         try:
             fields = _parse_headers(headers)
         except LookupError:
-            return CORRUPT, b"a frame's headers cannot be read"
+            return CORRUPT, b"a frame's headers cannot be read", b""
         kind = fields.get(b":message-type")
         if kind == b"exception":
-            return EXCEPTION + fields.get(b":exception-type", b""), payload
+            return EXCEPTION + fields.get(b":exception-type", b""), payload, b""
         if kind == b"error":
             message = fields.get(b":error-message", b"").decode(errors="replace")
-            return EXCEPTION + fields.get(b":error-code", b""), jsontext.encode({"message": message})
+            return EXCEPTION + fields.get(b":error-code", b""), jsontext.encode({"message": message}), b""
         self._headers, self._name = headers, fields.get(b":event-type", b"")
-        return self._name, payload
+        return self._name, payload, b""
 
 
 def _parse_headers(data: bytes) -> dict[bytes, bytes]:

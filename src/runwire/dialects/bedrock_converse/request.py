@@ -113,7 +113,7 @@ class _History:
             return {"text": f"[Called {call.name} with {call.arguments_text}]"}
         id = self._ids[call.id] = self._unique(_NOT_IN_AN_ID.sub("_", call.id)[:_MAX_NAME])
         use = {"toolUseId": id, "name": _tool_name(call.name), "input": call.arguments}
-        return {"toolUse": use | ({"type": "server_tool_use"} if call.executor == "backend" else {})}
+        return {"toolUse": use | ({"type": "server_tool_use"} if call.executor == "provider" else {})}
 
     def _result(self, call: Call) -> Json:
         text = _not_blank(call.result)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runwire.dialects.base import Dialect
+from runwire.dialects.base import model_dialect
 from runwire.dialects.framing import ServerSentEvents
 from runwire.dialects.gemini.decoder import GeminiDecoder
 from runwire.dialects.gemini.request import build
@@ -16,4 +16,6 @@ def _recognises(name: bytes, record: dict[str, Any]) -> bool:
     return not record.keys().isdisjoint(("candidates", "promptFeedback", "usageMetadata", "modelVersion"))
 
 
-DIALECT = Dialect("gemini", ServerSentEvents, GeminiDecoder, _recognises, build, lambda key: {"x-goog-api-key": key})
+DIALECT = model_dialect(
+    "gemini", ServerSentEvents, GeminiDecoder, _recognises, build, lambda key: {"x-goog-api-key": key}
+)

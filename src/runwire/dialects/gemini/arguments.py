@@ -6,7 +6,7 @@ from typing import Any
 
 from runwire.dialects.gemini.wire import PartialArg
 from runwire.model import jsontext
-from runwire.model.writer import OpenCall
+from runwire.model.parts import OpenCall
 
 Path = tuple[str | int, ...]
 Leaf = list[str]  # a value's JSON text in pieces; a string lacks its closing quote, because it may go on

@@ -10,7 +10,8 @@ from runwire.dialects.gemini.arguments import StreamedArguments
 from runwire.dialects.gemini.wire import Code, CodeResult, FunctionCall, Part, ServerTool
 from runwire.model import jsontext
 from runwire.model.events import Private
-from runwire.model.writer import OpenCall, Writer
+from runwire.model.parts import OpenCall
+from runwire.model.writer import Writer
 
 _CODE = "code_execution"
 
@@ -91,7 +92,7 @@ class ServerCalls:
                 call.finish()
 
     def _start(self, name: str, id: str | None, arguments: dict[str, Any], kept: Part) -> None:
-        call = self._writer.call(name, id, "backend")
+        call = self._writer.call(name, id, "provider")
         call.private = msgspec.to_builtins(kept)
         call.write(jsontext.dumps(arguments))
         call.ready()
@@ -99,7 +100,7 @@ class ServerCalls:
             self._without_id[name].append(call)
 
     def _answered(self, name: str, id: str | None) -> OpenCall | None:
-        if id and (call := self._writer.find_call(id)) and call.executor == "backend":
+        if id and (call := self._writer.find_call(id)) and call.executor == "provider":
             return call
         return self._without_id[name].popleft() if self._without_id[name] else None
 

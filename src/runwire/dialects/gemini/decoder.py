@@ -1,7 +1,7 @@
 import msgspec
 
 from runwire.dialects import failures
-from runwire.dialects.base import Decoder, Options
+from runwire.dialects.base import Decoder, ModelOptions
 from runwire.dialects.gemini.calls import FunctionCalls, ServerCalls, signed
 from runwire.dialects.gemini.wire import Candidate, Chunk, Media, Part, Source, Tokens
 from runwire.model import jsontext
@@ -36,7 +36,7 @@ _CHUNK = msgspec.json.Decoder(Chunk)
 class GeminiDecoder(Decoder):
     """There is no terminal marker, and usage or even more content can follow a finish reason."""
 
-    def __init__(self, writer: Writer, options: Options) -> None:
+    def __init__(self, writer: Writer, options: ModelOptions) -> None:
         super().__init__(writer, options)
         self._functions = FunctionCalls(writer)
         self._server_calls = ServerCalls(writer)

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runwire.dialects.base import Dialect
+from runwire.dialects.base import model_dialect
 from runwire.dialects.framing import JsonLines
 from runwire.dialects.ollama.decoder import OllamaDecoder
 from runwire.dialects.ollama.request import build
@@ -11,7 +11,10 @@ from runwire.dialects.ollama.request import build
 def _recognises(name: bytes, record: dict[str, Any]) -> bool:
     if record.keys() == {"error"}:
         return isinstance(record["error"], str)
-    return "type" not in record and (isinstance(record.get("done"), bool) or isinstance(record.get("message"), dict))
+    message = record.get("message")
+    has_message = isinstance(message, dict) and not message.keys().isdisjoint(("content", "thinking", "tool_calls"))
+    is_last = record.get("done") is True and not record.keys().isdisjoint(("model", "done_reason", "eval_count"))
+    return "type" not in record and (has_message or is_last)
 
 
-DIALECT = Dialect("ollama", JsonLines, OllamaDecoder, _recognises, build)
+DIALECT = model_dialect("ollama", JsonLines, OllamaDecoder, _recognises, build)

@@ -1,7 +1,7 @@
 import msgspec
 
 from runwire.dialects import failures
-from runwire.dialects.base import Decoder, Options
+from runwire.dialects.base import Decoder, ModelOptions
 from runwire.dialects.ollama.wire import Function, Line
 from runwire.dialects.think import ThinkTags
 from runwire.model import jsontext
@@ -14,7 +14,7 @@ _LINE = msgspec.json.Decoder(Line)
 
 
 class OllamaDecoder(Decoder):
-    def __init__(self, writer: Writer, options: Options) -> None:
+    def __init__(self, writer: Writer, options: ModelOptions) -> None:
         super().__init__(writer, options)
         self._content = ThinkTags(writer, options.starts_in_reasoning)
 

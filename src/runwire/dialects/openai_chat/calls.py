@@ -6,7 +6,8 @@ import msgspec
 
 from runwire.dialects.openai_chat.wire import Fragment, Function
 from runwire.model import jsontext
-from runwire.model.writer import OpenCall, Writer
+from runwire.model.parts import OpenCall
+from runwire.model.writer import Writer
 
 
 @dataclass
@@ -14,6 +15,7 @@ class _Call:
     id: str | None = None
     name: str | None = None
     parts: list[str] = field(default_factory=list)
+    length: int = 0
     open: OpenCall | None = None
 
     def is_whole(self) -> bool:
@@ -44,6 +46,7 @@ class Calls:
         self._latest = self._at_index[fragment.index] = self._with_id[call.id] = call
         if arguments and not _repeats(call, arguments):
             call.parts.append(arguments)
+            call.length += len(arguments)
             if call.open:
                 call.open.write(arguments)
         if call.id or was_named or fragment.extra_content:  # otherwise its id may be one fragment behind
@@ -79,4 +82,4 @@ class Calls:
 
 def _repeats(call: _Call, arguments: str) -> bool:
     """Some servers close a call by sending all of its arguments again."""
-    return arguments.startswith("{") and call.is_whole() and arguments == "".join(call.parts)
+    return len(arguments) == call.length and arguments == "".join(call.parts) and call.is_whole()

@@ -3,13 +3,14 @@ from typing import Any
 import msgspec
 
 from runwire.dialects import failures
-from runwire.dialects.base import Decoder, Options
+from runwire.dialects.base import Decoder, ModelOptions
 from runwire.dialects.openai_chat.calls import Calls
 from runwire.dialects.openai_chat.wire import Chunk, ContentPart, Delta, ExecutedTool, Fragment, Link, Tokens
 from runwire.dialects.think import ThinkTags
 from runwire.model import jsontext
 from runwire.model.events import Finish
-from runwire.model.writer import OpenCall, Writer
+from runwire.model.parts import OpenCall
+from runwire.model.writer import Writer
 
 _FINISH: dict[str, Finish] = {
     "stop": "stop",
@@ -30,7 +31,7 @@ _CHUNK = msgspec.json.Decoder(Chunk)
 
 
 class ChatDecoder(Decoder):
-    def __init__(self, writer: Writer, options: Options) -> None:
+    def __init__(self, writer: Writer, options: ModelOptions) -> None:
         super().__init__(writer, options)
         self._content = ThinkTags(writer, options.starts_in_reasoning)
         self._calls = Calls(writer)
@@ -135,7 +136,7 @@ class ChatDecoder(Decoder):
     def _read_executed(self, tool: ExecutedTool) -> None:
         call = self._executed.get(tool.index)
         if call is None:
-            call = self._executed[tool.index] = self.writer.call(tool.type, executor="backend")
+            call = self._executed[tool.index] = self.writer.call(tool.type, executor="provider")
             call.write(jsontext.as_text(tool.arguments))
             call.ready()
         if tool.output is not None:

@@ -11,7 +11,7 @@ from runwire.dialects.openai_responses.items import Item, without
 from runwire.dialects.openai_responses.wire import Identity, Json
 from runwire.model import jsontext
 from runwire.model.events import Executor, Private, ToolEnding
-from runwire.model.writer import OpenCall
+from runwire.model.parts import OpenCall
 
 FUNCTIONS = {"function_call": "arguments", "custom_tool_call": "input"}  # and the field of their arguments
 _CLIENT = (*FUNCTIONS, "apply_patch_call", "computer_call", "local_shell_call", "shell_call")
@@ -42,7 +42,7 @@ class Call(Item):
         """Whether its name and id are sure. The id of a built-in tool that the client runs can still change."""
         if self.type in FUNCTIONS:
             return bool(me.name and me.call_id)
-        return bool(me.name) if self.type == "mcp_call" else self._executor() == "backend"
+        return bool(me.name) if self.type == "mcp_call" else self._executor() == "provider"
 
     def _open(self, me: Identity) -> OpenCall:
         self.call = self.writer.call(me.name or self.type.removesuffix("_call"), me.call_id or me.id, self._executor())
@@ -52,7 +52,9 @@ class Call(Item):
     def _executor(self) -> Executor:
         environment = self.raw.get("environment")
         hosted = isinstance(environment, dict) and str(environment.get("type")).startswith("container")
-        return "client" if self.raw.get("execution") == "client" or (self.type in _CLIENT and not hosted) else "backend"
+        return (
+            "client" if self.raw.get("execution") == "client" or (self.type in _CLIENT and not hosted) else "provider"
+        )
 
     def _show(self, field: str, part: int, text: str) -> None:
         if self.call:
@@ -72,7 +74,7 @@ class Call(Item):
             call.reject()
         elif self.type == "image_generation_call":
             self._finish_image(call)
-        elif call.executor == "backend" and not self._awaits_output(me):
+        elif call.executor == "provider" and not self._awaits_output(me):
             result, call.private = _take_result(private)
             call.finish(result, _status(self.raw))
             self._show_plots()
@@ -118,7 +120,7 @@ class Call(Item):
 def answer(call: OpenCall, raw: Json) -> None:
     """Finish a call with the item that holds its result."""
     result, private = _take_result({"item": without(raw)})
-    call.finish(result, _status(raw), private if call.executor == "backend" else None)
+    call.finish(result, _status(raw), private if call.executor == "provider" else None)
 
 
 def _status(raw: Json) -> ToolEnding:

@@ -4,7 +4,7 @@ from typing import Any
 import msgspec
 
 from runwire.dialects import failures
-from runwire.dialects.base import Decoder, Options
+from runwire.dialects.base import Decoder, ModelOptions
 from runwire.dialects.openai_responses import calls
 from runwire.dialects.openai_responses.items import Item, Message, Opaque, Reasoning
 from runwire.dialects.openai_responses.wire import Event, Header, Identity, Json, Part, Response, Tokens
@@ -49,7 +49,7 @@ def recognises(name: bytes, record: dict[str, Any]) -> bool:
 
 
 class ResponsesDecoder(Decoder):
-    def __init__(self, writer: Writer, options: Options) -> None:
+    def __init__(self, writer: Writer, options: ModelOptions) -> None:
         super().__init__(writer, options)
         self._items: list[Item] = []
         self._known: dict[tuple[str, int | None, str | None], Item] = {}  # the latest by type, index and id

@@ -7,7 +7,8 @@ import msgspec
 
 from runwire.dialects.openai_responses.wire import Annotation, Json, Part, Prose
 from runwire.model import jsontext
-from runwire.model.writer import OpenBlock, Writer
+from runwire.model.parts import OpenBlock
+from runwire.model.writer import Writer
 
 
 def without(raw: Json, *keys: str | None) -> Json:

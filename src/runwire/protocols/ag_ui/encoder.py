@@ -6,20 +6,27 @@ from runwire.model import events as ev
 from runwire.model.events import Event
 from runwire.model.jsontext import as_text, encode
 from runwire.model.reducer import block_of
-from runwire.model.view import Block, Run, View
+from runwire.model.view import Block, Interrupt, Run, View
 from runwire.protocols import sse
 from runwire.protocols.ag_ui import messages
 from runwire.protocols.ag_ui.messages import Json
 
 _MAX_DELTA = 1 << 20  # characters; even fully escaped they fit in one of the client's frames
+_OWNS_ACTIVITIES = {
+    "@ag-ui/client": {"authoritativeActivityTypes": ["source", "image", "file", "data", "a2ui-surface"]}
+}
 
 
 class Encoder:
     """Text and reasoning start with their first delta, so that an empty block makes no empty message."""
 
-    def __init__(self, thread_id: str, run_id: str, held: Collection[str] = ()) -> None:
+    def __init__(self, thread_id: str, run_id: str | None, held: Collection[str] = ()) -> None:
         """`held` are the ids of the messages that the client sent, which it would double if they came back."""
-        self._ids = {"threadId": thread_id, "runId": run_id}
+        self._ids = {"threadId": thread_id, "runId": run_id or "history"}
+        self.views: dict[int, View] = {}  # by seq: the thread just after each retry that discards something
+        self._questions: dict[str, Json] = {}
+        self._reasoning: list[str] = []  # that was sent
+        self._surfaces: dict[str, list[Json]] = {}
         self._held = held
         self._out: list[Json] = []
         self._answers: set[str] = set()  # the model's open messages
@@ -36,22 +43,33 @@ class Encoder:
 
     def restore(self, view: View) -> bytes:
         """The thread so far. What is still being written is reopened, so that later events continue it."""
-        self._out.append({"type": "MESSAGES_SNAPSHOT", "messages": messages.snapshot(view)})
+        self._restore(view)
+        return self._take()
+
+    def _restore(self, view: View) -> None:
+        shown = messages.snapshot(view)
+        # The client keeps its reasoning through a snapshot that has none, so what was discarded is blanked.
+        if all(message["role"] != "reasoning" for message in shown):
+            shown += [{"id": id, "role": "reasoning", "content": ""} for id in self._reasoning]
+        self._send("MESSAGES_SNAPSHOT", messages=shown, metadata=_OWNS_ACTIVITIES)
+        self._surfaces = messages.surface_operations(view)
+        self._questions = {asked.id: _question(asked) for asked in view.interrupts if asked.status == "open"}
         if view.state != {}:
             self._send("STATE_SNAPSHOT", snapshot=view.state)
         for message in view.messages:
-            if message.status == "generating" and message.role == "assistant":
+            if message.status == "generating" and message.role == "assistant" and not message.namespace:
                 self._answers.add(message.id)
                 for block in message.blocks:
                     if block.open:
                         self._aim(block, message.id)
         for call in view.tool_calls:
-            if call.status == "started":
+            if call.namespace:
+                continue
+            if call.status == "started" and call.id not in self._streaming:
                 self._start_call(call.id, call.name, call.message_id)
                 self._add_arguments(call.id, call.arguments_text)
             if call.pending and call.executor == "client":
                 self._pending[call.id] = None
-        return self._take()
 
     def encode(self, events: list[Event]) -> bytes:
         if len(events) == 1 and type(delta := events[0]) is ev.BlockDelta:  # nearly every commit of a live stream
@@ -62,6 +80,8 @@ class Encoder:
             if type(event) is ev.BlockDelta:
                 if event.delta and (target := self._targets.get(event.block_id)):
                     self._add_text(event, *target)
+            elif isinstance(event, ev.InterruptRaised):
+                self._questions[event.interrupt_id] = _question(event)
             elif event.namespace:
                 continue
             elif isinstance(event, ev.MessageEvent):
@@ -95,8 +115,11 @@ class Encoder:
             case ev.BlockStarted() if event.message_id in self._answers:
                 block = block_of(event)
                 self._aim(block, event.message_id)
-                if content := messages.activity(block):
-                    self._send("ACTIVITY_SNAPSHOT", messageId=block.id, activityType=block.kind, content=content)
+                if block.kind == "ui":
+                    surface_id = messages.add_operation(self._surfaces, block.data)
+                    self._send_activity(messages.surface_activity(surface_id, self._surfaces[surface_id]))
+                elif content := messages.activity(block):
+                    self._send_activity({"id": block.id, "activityType": block.kind, "content": content})
             case ev.BlockFinished() if self._targets.pop(event.block_id, None) and event.block_id in self._started:
                 self._started.remove(event.block_id)
                 self._send("REASONING_MESSAGE_END", messageId=event.block_id)
@@ -134,7 +157,9 @@ class Encoder:
                 self._finish(event.status, event.usage, event.error, {"finish": event.finish} if event.finish else {})
             case ev.StatePatched(patch=[{"op": "replace", "path": "", "value": state}]):
                 self._send("STATE_SNAPSHOT", snapshot=state)
-            case ev.StatePatched():
+            case ev.RunRetrying() if view := self.views.pop(event.seq, None):
+                self._restore(view)
+            case ev.StatePatched() if event.patch:
                 self._send("STATE_DELTA", delta=event.patch)
             case ev.Custom():
                 self._send("CUSTOM", name=event.channel.removeprefix("custom:"), value=event.data)
@@ -152,6 +177,7 @@ class Encoder:
             if type == "TEXT_MESSAGE_CONTENT":
                 self._send("TEXT_MESSAGE_START", messageId=id, role="assistant")
             else:
+                self._reasoning.append(id)
                 self._send("REASONING_START", messageId=id)
                 self._send("REASONING_MESSAGE_START", messageId=id, role="reasoning")
         self._openings[event.block_id] = b'data: {"type":"%b","messageId":%b,"delta":' % (type.encode(), encode(id))
@@ -187,9 +213,19 @@ class Encoder:
             self._send("RUN_ERROR", message=error.message, code=error.code, **extras)
             return
         outcome: Json = {"type": "cancelled" if status == "cancelled" else "success"}
-        if self._pending and status != "cancelled":
+        if self._questions and status != "cancelled":
+            outcome = {"type": "interrupt", "interrupts": list(self._questions.values())}
+        elif self._pending and status != "cancelled":
             outcome["pendingToolCallIds"] = list(self._pending)
         self._send("RUN_FINISHED", **self._ids, outcome=outcome, **extras)
+
+    def _send_activity(self, activity: Json) -> None:
+        self._send(
+            "ACTIVITY_SNAPSHOT",
+            messageId=activity["id"],
+            activityType=activity["activityType"],
+            content=activity["content"],
+        )
 
     def _send(self, type: str, **fields: object) -> None:
         self._out.append({"type": type, **fields})
@@ -197,3 +233,15 @@ class Encoder:
     def _take(self) -> bytes:
         out, self._out = self._out, []
         return sse.frames(out)
+
+
+def _question(asked: Interrupt | ev.InterruptRaised) -> Json:
+    fields = {
+        "id": asked.id if isinstance(asked, Interrupt) else asked.interrupt_id,
+        "reason": asked.kind,
+        "message": asked.message,
+        "toolCallId": asked.tool_call_id,
+        "responseSchema": asked.schema,
+        "metadata": None if asked.data is None else {"data": asked.data},
+    }
+    return {name: value for name, value in fields.items() if value is not None}

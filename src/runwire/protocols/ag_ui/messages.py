@@ -24,7 +24,7 @@ def result_text(status: str, result: Any) -> str:
 
 def activity(block: Block) -> Json | None:
     """What an assistant's message cannot hold in AG-UI stands beside it as an activity."""
-    if block.kind not in ("image", "file", "source", "data", "ui"):
+    if block.kind not in ("image", "file", "source", "data"):
         return None
     names = {"url": block.url, "mediaType": block.media_type, "title": block.title, "quote": block.quote}
     content = {name: value for name, value in (names | {"data": block.data}).items() if value is not None}
@@ -33,20 +33,50 @@ def activity(block: Block) -> Json | None:
     return ({"note": _TOO_LARGE} if _size(content) > MAX_FRAME else content) or None
 
 
+def add_operation(surfaces: dict[str, list[Json]], operation: Json) -> str:
+    """An A2UI surface is one activity, which holds all of its messages so far. Returns the surface's id."""
+    surface_id = _surface_id(operation)
+    if "createSurface" in operation:
+        surfaces.pop(surface_id, None)
+    surfaces.setdefault(surface_id, []).append(operation)
+    return surface_id
+
+
+def surface_operations(view: View) -> dict[str, list[Json]]:
+    surfaces: dict[str, list[Json]] = {}
+    for message in view.messages:
+        for block in message.blocks if message.role == "assistant" and not message.namespace else ():
+            if block.kind == "ui":
+                add_operation(surfaces, block.data)
+    return surfaces
+
+
+def surface_activity(surface_id: str, operations: list[Json]) -> Json:
+    content = {"a2ui_operations": list(operations)}
+    return {"id": f"surface~{surface_id}", "role": "activity", "activityType": "a2ui-surface", "content": content}
+
+
+def _surface_id(operation: Json) -> str:
+    return next((str(body.get("surfaceId")) for body in operation.values() if isinstance(body, dict)), "")
+
+
 def snapshot(view: View) -> list[Json]:
     """Calls whose arguments are still streaming are left out: clients disagree on how to reopen one."""
     calls = {call.id: call for call in view.tool_calls if call.status != "started"}
     messages: list[Json] = []
+    surfaces = surface_operations(view)
     for message in view.messages:
-        if message.role == "user":
+        if message.namespace:
+            continue
+        if message.role == "user" and any(block.kind != "ui" for block in message.blocks):
             messages.append({"id": message.id, "role": "user", "content": _user_content(message)})
         elif message.role == "assistant":
-            messages += _assistant(message, calls)
+            messages += _assistant(message, calls, surfaces)
     _shrink(messages)
     return messages
 
 
-def _assistant(message: Message, calls: dict[str, ToolCall]) -> list[Json]:
+def _assistant(message: Message, calls: dict[str, ToolCall], surfaces: dict[str, list[Json]]) -> list[Json]:
     own: Json = {"id": message.id, "role": "assistant"}
     results: list[Json] = []
     groups: list[list[Json]] = []  # in the order in which the live events would have created them
@@ -64,6 +94,8 @@ def _assistant(message: Message, calls: dict[str, ToolCall]) -> list[Json]:
             results += [] if call.pending else [_result(call)]
         elif block.kind == "reasoning" and block.text:
             groups.append([{"id": block.id, "role": "reasoning", "content": block.text}])
+        elif block.kind == "ui" and (surface_id := _surface_id(block.data)) in surfaces:
+            groups.append([surface_activity(surface_id, surfaces.pop(surface_id))])
         elif content := activity(block):
             groups.append([{"id": block.id, "role": "activity", "activityType": block.kind, "content": content}])
     if message.status in ("failed", "cancelled"):
@@ -94,15 +126,15 @@ def _media(block: Block) -> Json:
 
 
 def _shrink(messages: list[Json]) -> None:
-    """Leave out the largest media and results until the snapshot fits in a frame, so that the thread still opens."""
+    """Leave out the largest contents until the snapshot fits in a frame, so that the thread still opens."""
     excess = _size(messages) - MAX_FRAME
     if excess <= 0:
         return
     bulky: list[tuple[Json, str, Any]] = []
     for message in messages:
-        if message["role"] in ("tool", "activity"):
-            bulky.append((message, "content", _TOO_LARGE if message["role"] == "tool" else {"note": _TOO_LARGE}))
-        elif message["role"] == "user" and isinstance(message["content"], list):
+        if isinstance(message.get("content"), str | dict):
+            bulky.append((message, "content", {"note": _TOO_LARGE} if message["role"] == "activity" else _TOO_LARGE))
+        elif message["role"] == "user":
             media = [part for part in message["content"] if "source" in part]
             bulky += [(part, "source", {"type": "url", "value": LEFT_OUT}) for part in media]
     for holder, key, stand_in in sorted(bulky, key=lambda item: -_size(item[0][item[1]])):

@@ -3,10 +3,24 @@
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from runwire.model.errors import Problem
-from runwire.model.request import Context, File, Id, Image, Input, Part, PastCall, Start, Text, Tool, ToolResult
+from runwire.model.request import (
+    Action,
+    Caller,
+    Context,
+    File,
+    Id,
+    Image,
+    Input,
+    Part,
+    PastCall,
+    Start,
+    Text,
+    Tool,
+    ToolResult,
+)
 
 LEFT_OUT = "about:blank"  # stands for media in a history that would be too large with it
 
@@ -53,6 +67,12 @@ class Message(Wire):
     subagent_run_id: str | None = None
 
 
+class Resume(Wire):
+    interrupt_id: str
+    status: Literal["resolved", "cancelled"] = "resolved"
+    payload: Any = None
+
+
 class RunAgentInput(Wire):
     thread_id: Id
     run_id: Id | None = None
@@ -60,14 +80,20 @@ class RunAgentInput(Wire):
     tools: list[Tool] | None = None
     context: list[Context] | None = None
     state: Any = None
+    forwarded_props: Any = None
+    resume: list[Resume] | None = None
 
-    def start(self, agent: str) -> Start:
+    def start(self, agent: str, caller: Caller) -> Start:
         """The server owns the prompt, so system messages are dropped; reasoning comes back from the log."""
         inputs = [_input(message) for message in self.messages if not message.subagent_run_id]
+        if action := _action(self.forwarded_props):
+            inputs.append(Input("user", [action]))
         return Start(
             self.thread_id,
             agent,
             [message for message in inputs if message],
+            caller,
+            answers={r.interrupt_id: r.payload if r.status == "resolved" else UNSET for r in self.resume or ()},
             whole_history=True,
             run_id=self.run_id,
             if_busy="cancel",  # the client's Stop only closes the connection, so its next message has to end the run
@@ -75,6 +101,21 @@ class RunAgentInput(Wire):
             tools=self.tools or [],
             state=self.state or None,  # a client that has no state sends {}
         )
+
+
+def _action(props: Any) -> Action | None:
+    """CopilotKit's A2UI renderer sends a click this way, with no new message."""
+    wrapper = props.get("a2uiAction") if isinstance(props, dict) else None
+    sent = wrapper.get("userAction") or wrapper.get("action") if isinstance(wrapper, dict) else None
+    if not isinstance(sent, dict):
+        return None
+    try:
+        known = {field.encode_name for field in msgspec.structs.fields(Action)}
+        return msgspec.convert(
+            {key: value for key, value in sent.items() if key in known and value is not None}, Action
+        )
+    except msgspec.ValidationError as error:
+        raise Problem(400, "invalid_request", f"In forwardedProps.a2uiAction: {error}.") from None
 
 
 def _input(message: Message) -> Input | None:

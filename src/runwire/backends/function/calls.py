@@ -1,0 +1,58 @@
+"""Running a Python function as a tool call."""
+
+import asyncio
+import inspect
+import logging
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+import msgspec
+
+from runwire.model import jsontext
+from runwire.model.parts import OpenCall
+from runwire.model.writer import Writer
+
+current_call: ContextVar[OpenCall | None] = ContextVar("current_call", default=None)
+
+
+class ToolError(Exception):
+    """Fails a call with a message that the model and the user may see. Other exceptions show only their type."""
+
+
+async def perform(writer: Writer, call: OpenCall, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """Log the call as running, run it, and log how it ended. Raises what the function raises."""
+    call.running()
+    await writer.outbox.drain()  # so that a crash cannot hide that it ran
+    if not call.pending:  # the run has ended
+        raise asyncio.CancelledError
+    token = current_call.set(call)
+    try:
+        try:
+            inspect.signature(function).bind(**arguments)
+        except TypeError as error:
+            raise ToolError(f"The arguments do not fit {call.name}: {error}.") from None
+        is_async = inspect.iscoroutinefunction(function)
+        result = function(**arguments) if is_async else await asyncio.to_thread(function, **arguments)
+        result = await result if inspect.isawaitable(result) else result
+        writer.answer(call, plain(result))
+        return result
+    except Exception as error:
+        if not isinstance(error, ToolError):
+            logging.getLogger("runwire").warning("The tool %s raised", call.name, exc_info=True)
+        said = str(error) if isinstance(error, ToolError) else f"The tool raised {type(error).__name__}."
+        writer.answer(call, said, "failure")
+        raise
+    finally:
+        current_call.reset(token)
+
+
+def plain(value: Any) -> Any:
+    """A value as JSON holds it."""
+
+    def convert(other: Any) -> Any:
+        if hasattr(other, "model_dump"):
+            return other.model_dump(mode="json")
+        raise ToolError(f"A {type(other).__name__} cannot be stored as JSON.")
+
+    return jsontext.ANY.decode(jsontext.storable(msgspec.to_builtins(value, enc_hook=convert, str_keys=True)))

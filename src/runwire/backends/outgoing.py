@@ -1,0 +1,171 @@
+"""Adding the configuration's and the caller's parts to a dialect's request, and keeping them out of errors."""
+
+import inspect
+import os
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from yarl import URL
+
+from runwire.backends.settings import BackendSettings, ConfigError, imported, nearest
+from runwire.backends.transports.base import Outgoing
+from runwire.dialects.base import Dialect, HttpRequest
+from runwire.dialects.prompt import SAMPLING
+from runwire.model import jsontext, template
+from runwire.model.errors import RunFailure
+from runwire.model.request import Request
+
+if TYPE_CHECKING:
+    from runwire.backends.aws import Signer
+
+_NAMES = ("user", "tenant", "thread_id", "run_id", "header.NAME", "env.NAME")
+_HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)
+_OPEN_HEADERS = re.compile(r"content-type|accept.*|user-agent|.*-version|.*-beta|last-event-id", re.IGNORECASE)
+_SHORTEST_SECRET = 6
+
+
+class Addressee:
+    """A backend's address and credentials."""
+
+    def __init__(self, settings: BackendSettings, dialect: Dialect) -> None:
+        self.base = _parse_url(settings.url)
+        self.settings = settings
+        self.dialect = dialect
+        self.hook = imported(settings.hook) if isinstance(settings.hook, str) else settings.hook
+        if self.hook is not None and not inspect.iscoroutinefunction(self.hook):
+            raise ConfigError("hook must be an async function.")
+        key = settings.api_key()
+        self.key_headers = {settings.api_key_header: key} if key and settings.api_key_header else {}
+        if key and not settings.api_key_header:
+            self.key_headers = dialect.authorise(key)
+        if self.base.user and any(name.lower() == "authorization" for name in settings.headers | self.key_headers):
+            raise ConfigError(
+                "the URL has a user and password, so there cannot also be a key or an Authorization header."
+            )
+        self.signer = _signer(settings) if dialect.name == "bedrock-converse" and not key else None
+        if bad := _bad_header(settings.headers | self.key_headers):
+            raise ConfigError(f"the header {bad!r} has a character that HTTP does not allow.")
+        for name in template.names_in([settings.headers, settings.body, settings.resume_url]):
+            kind, dot, rest = name.partition(".")
+            if (f"{kind}.NAME" if dot and rest else name) not in _NAMES:
+                raise ConfigError(f"there is no placeholder {{{{{name}}}}}. {nearest(name, _NAMES)}")
+            if kind == "env" and rest not in os.environ:
+                raise ConfigError(f"a template names the environment variable {rest}, which is not set.")
+
+    def url(self, path: str) -> URL:
+        path, _, query = path.partition("?")
+        query = "&".join(filter(None, [self.base.raw_query_string, query]))
+        root = self.base.with_path(self.base.raw_path.rstrip("/") + path if path else self.base.raw_path, encoded=True)
+        return URL(f"{root}?{query}", encoded=True) if query else root
+
+
+class Envelope:
+    """One run's requests to a backend. What it holds of the caller lives only as long as the run."""
+
+    def __init__(self, to: Addressee, request: Request) -> None:
+        self._to = to
+        self._request = request
+        self._secrets = [to.base.password, *to.base.query.values()]
+        self._secrets += [pair.partition("=")[2] for pair in to.base.raw_query_string.split("&")]
+        self._added: tuple[dict[str, str], dict[str, Any]] | None = None
+
+    async def wrap(self, built: HttpRequest, url: URL | None = None) -> Outgoing:
+        settings, url = self._to.settings, url or self._to.url(built.path)
+        self._added = self._added or await self._additions()
+        added_headers, fields = self._added
+        body = built.body
+        if isinstance(body, dict) and built.takes_fields:
+            native = {k: v for k, v in self._request.params.items() if not self._is_the_dialects(k)}
+            body = {k: v for k, v in merged(merged(body, native), fields).items() if k not in settings.omit}
+        data = None if body is None else jsontext.encode(body)
+        headers = ({} if data is None else {"Content-Type": "application/json"}) | built.headers
+        overridden = {name.lower() for name in added_headers}
+        headers = {name: value for name, value in headers.items() if name.lower() not in overridden} | added_headers
+        if bad := _bad_header(headers):
+            raise RunFailure(
+                "missing_caller_value", f"The value for the backend's header {bad!r} is not valid in HTTP."
+            )
+        if self._to.signer:
+            headers = await self._to.signer.sign(str(url), headers, data or b"")
+        self._secrets += [value for name, value in headers.items() if not _OPEN_HEADERS.fullmatch(name)]
+        return Outgoing(built.method, url, headers, body, data)
+
+    def resume_url(self, url_template: str) -> URL:
+        return URL(template.render(url_template, lambda name: quote(self._value_of(name), safe="")), encoded=True)
+
+    def scrub(self, failure: RunFailure) -> None:
+        words = {word for secret in self._secrets if secret for word in (secret, *secret.split())} - {"Bearer"}
+        for word in sorted(words, key=len, reverse=True):
+            if failure.cause and len(word) >= _SHORTEST_SECRET:
+                failure.cause = failure.cause.replace(word, "[secret]")
+
+    def _is_the_dialects(self, param: str) -> bool:
+        """A model's dialect has placed the sampling parameters, and an agent's all of them."""
+        return param in SAMPLING or not self._to.dialect.is_model
+
+    async def _additions(self) -> tuple[dict[str, str], dict[str, Any]]:
+        settings = self._to.settings
+        headers = self._to.key_headers | template.render(settings.headers, self._value_of)
+        body = template.render(settings.body, self._value_of)
+        if self._to.hook:
+            given = await self._to.hook(self._request) or {}
+            headers, body = headers | given.get("headers", {}), merged(body, given.get("body", {}))
+            self._secrets += _strings(given.get("body"))
+        return headers, body
+
+    def _value_of(self, name: str) -> str:
+        request, (kind, _, rest) = self._request, name.partition(".")
+        if kind in ("header", "env"):
+            value = request.caller.headers.get(rest.lower()) if kind == "header" else os.environ.get(rest)
+            self._secrets.append(value)
+        else:
+            caller = {"user": request.caller.user or "anonymous", "tenant": request.caller.tenant or ""}
+            value = (caller | {"thread_id": request.thread_id, "run_id": request.run_id})[name]
+        if value is None:
+            raise RunFailure(
+                "missing_caller_value", f"The backend needs the request header {rest!r}, which is missing."
+            )
+        return value
+
+
+def merged(built: Any, extra: Any) -> Any:
+    """Tables merge and lists add up, so that a provider's own tools stand beside the client's."""
+    if isinstance(built, dict) and isinstance(extra, dict):
+        return built | {name: merged(built.get(name), value) for name, value in extra.items()}
+    if isinstance(built, list) and isinstance(extra, list):
+        return built + [item for item in extra if item not in built]
+    return extra
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+    elif isinstance(value, str):
+        yield value
+
+
+def _bad_header(headers: dict[str, str]) -> str | None:
+    return next(
+        (name for name, value in headers.items() if not (_HEADER_NAME.fullmatch(name) and value.isprintable())), None
+    )
+
+
+def _parse_url(text: str) -> URL:
+    try:
+        url = URL(text.strip())
+    except ValueError:
+        url = URL()
+    if url.scheme not in ("http", "https", "ws", "wss") or not url.host:
+        raise ConfigError("the URL must start with http://, https://, ws:// or wss:// and name a host.")
+    return url
+
+
+def _signer(settings: BackendSettings) -> "Signer":
+    try:
+        from runwire.backends.aws import Signer
+    except ModuleNotFoundError:
+        raise ConfigError("signing for Bedrock needs an extra: in runwire's folder, pip install '.[bedrock]'") from None
+    return Signer(settings.url, settings.region)

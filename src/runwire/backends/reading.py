@@ -1,0 +1,47 @@
+"""How a backend's settings say that its streams are to be read."""
+
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import msgspec
+
+from runwire.backends.settings import BackendSettings, ConfigError, nearest, read
+from runwire.dialects import registry
+from runwire.dialects.framing import Framer, JsonLines, ServerSentEvents, WholeBody
+from runwire.dialects.order import Order
+from runwire.dialects.reader import BodyReader
+from runwire.model import jsontext
+from runwire.model.writer import Writer
+
+_FRAMERS: dict[str | None, Callable[[], Framer]] = {"sse": ServerSentEvents, "ndjson": JsonLines, "json": WholeBody}
+
+
+class Reading:
+    def __init__(self, settings: BackendSettings) -> None:
+        try:
+            self.dialect = registry.load(settings.dialect.strip())
+        except LookupError as error:
+            raise ConfigError(f"dialect: {error}. {nearest(settings.dialect, registry.available())}") from None
+        self.options = read(settings.options, self.dialect.options, "options")
+        self.is_numbered = bool(settings.numbering or settings.number_field)
+        self._settings = settings
+
+    def reader(self, writer: Writer) -> BodyReader:
+        return BodyReader(self.dialect, writer, **self.arguments())
+
+    def arguments(self) -> dict[str, Any]:
+        settings = self._settings
+        return {
+            "options": self.options,
+            "framer": _FRAMERS.get(settings.transport),
+            "order": Order(settings.numbering or self.dialect.numbering, settings.first_number),
+            "number_of": self._number_of if settings.number_field else None,
+        }
+
+    def _number_of(self, payload: bytes) -> bytes:
+        try:
+            keys = (self._settings.number_field or "").split(".")
+            return jsontext.as_text(reduce(dict.get, keys, jsontext.parse(payload, jsontext.ANY))).encode()
+        except (msgspec.DecodeError, TypeError):
+            return b""

@@ -1,0 +1,134 @@
+"""HTTP: the connection pool that every transport uses, and streams in a response's body."""
+
+import asyncio
+import email.utils
+import time
+import urllib.request
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from ipaddress import ip_address
+
+import aiohttp
+from yarl import URL
+
+from runwire.backends.settings import BackendSettings
+from runwire.backends.transports.base import Outgoing, Watch, timed_out
+from runwire.backends.transports.relay import Relay
+from runwire.dialects import failures
+from runwire.dialects.reader import BodyReader
+from runwire.model.errors import RunFailure
+
+_MAX_ERROR_BODY = 16 << 10
+
+
+class Http:
+    def __init__(self, settings: BackendSettings, base: URL, may_repeat: bool) -> None:
+        # A request that meets a closing connection is lost. Where it cannot be repeated, idle ones are soon dropped.
+        self._keep_alive = 15 if may_repeat else 1
+        self.settings = settings
+        self.proxy = _proxy_for(base)
+        self._session: aiohttp.ClientSession | None = None
+        self._keeper: asyncio.Task[None] | None = None
+
+    @property
+    def session(self) -> aiohttp.ClientSession:
+        if self._session and not self._session.closed:
+            return self._session
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=self._keep_alive),
+            cookie_jar=aiohttp.DummyCookieJar(),  # one jar would be shared by every caller
+            timeout=aiohttp.ClientTimeout(connect=self.settings.connect_timeout, ceil_threshold=86400),
+            headers={"User-Agent": "runwire", "Accept-Encoding": "identity"},
+            proxy=self.proxy,
+        )
+        self._keeper = asyncio.create_task(_close_with_loop(self._session))
+        return self._session
+
+    async def stream(self, outgoing: Outgoing, reader: BodyReader, watch: Watch) -> RunFailure | None:
+        async with await self.request(outgoing) as response:
+            return await Relay(response, reader, watch).run()
+
+    async def call(self, outgoing: Outgoing) -> None:
+        """A request whose answer is not needed."""
+        (await self.request(outgoing)).release()
+
+    async def request(self, outgoing: Outgoing) -> aiohttp.ClientResponse:
+        """A 2xx response whose body is still to be read, or `RunFailure`."""
+        async with self.connecting():
+            # A redirect is not followed: it would take the key along to another address.
+            response = await self.session.request(
+                outgoing.method, outgoing.url, data=outgoing.data, headers=outgoing.headers, allow_redirects=False
+            )
+        if 200 <= response.status < 300:
+            return response
+        async with response:
+            failure = failures.reported(await _error_body(response), response.status)
+        failure.retry_after = _seconds(response.headers.get("Retry-After"))
+        raise failure
+
+    @asynccontextmanager
+    async def connecting(self) -> AsyncIterator[None]:
+        """Bounds the wait for an answer's head, and turns aiohttp's errors into ours."""
+        try:
+            async with asyncio.timeout(self.settings.first_byte_timeout):
+                yield
+        except aiohttp.ConnectionTimeoutError:
+            raise _unsent(timed_out("connect_timeout", self.settings.connect_timeout)) from None
+        except TimeoutError:
+            raise timed_out("first_byte_timeout", self.settings.first_byte_timeout) from None
+        except aiohttp.ClientError as error:
+            message = "runwire could not get an answer from the backend. Check its URL, and that it is running."
+            said = error.message if isinstance(error, aiohttp.ClientResponseError) else error  # without its URL
+            failure = RunFailure(
+                "upstream_unreachable", message, retryable=True, cause=f"{type(error).__name__}: {said}"
+            )
+            raise (_unsent(failure) if isinstance(error, aiohttp.ClientConnectorError) else failure) from None
+
+    async def close(self) -> None:
+        if self._session and self._keeper:
+            await self._session.close()
+            self._keeper.cancel()
+
+
+async def _close_with_loop(session: aiohttp.ClientSession) -> None:
+    """Nobody closes a backend that only an agent's own code knows of, but a loop cancels its tasks as it ends."""
+    try:
+        await asyncio.Event().wait()
+    finally:
+        await session.close()
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def _unsent(failure: RunFailure) -> RunFailure:
+    failure.unsent = True
+    return failure
+
+
+async def _error_body(response: aiohttp.ClientResponse) -> bytes:
+    body = b""
+    with suppress(TimeoutError, aiohttp.ClientError):
+        async with asyncio.timeout(2):
+            while len(body) < _MAX_ERROR_BODY and (data := await response.content.readany()):
+                body += data
+    return body
+
+
+def _seconds(retry_after: str | None) -> float:
+    with suppress(ValueError):
+        return max(0.0, float(retry_after or 0))
+    with suppress(ValueError):
+        return max(0.0, email.utils.parsedate_to_datetime(retry_after or "").timestamp() - time.time())
+    return 0
+
+
+def _proxy_for(url: URL) -> URL | None:
+    """Looked up once; aiohttp's own `trust_env` would do it on a thread for every request."""
+    host = url.host or ""
+    proxy = urllib.request.getproxies().get(url.scheme.replace("ws", "http"))
+    return URL(proxy) if proxy and not is_loopback(host) and not urllib.request.proxy_bypass(host) else None

@@ -1,0 +1,59 @@
+"""What the writers of one run share."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from runwire.model.events import Event, InterruptRaised, Namespace, Usage
+from runwire.model.outbox import Outbox
+from runwire.model.surfaces import Surfaces
+from runwire.model.view import View
+
+if TYPE_CHECKING:
+    from runwire.model.messages import MessageWriter
+    from runwire.model.parts import OpenCall
+    from runwire.model.writer import Writer
+
+
+class Scope:
+    """One agent of the tree, and what is open in it."""
+
+    __slots__ = ("children", "ended", "lanes", "namespace", "previous", "state", "state_is_logged", "steps")
+
+    def __init__(self, namespace: Namespace, history: View | None) -> None:
+        self.namespace = namespace
+        self.ended = False
+        self.lanes: dict[MessageWriter, None] = {}  # the writers that have a message open
+        self.children: dict[Namespace, Writer] = {}
+        self.steps: list[str] = []
+        messages = reversed(history.messages) if history and (not namespace or history.subagents) else ()
+        self.previous = next((message.id for message in messages if message.namespace == namespace), None)
+        self.state: Any = {}  # may be the history's own object, so it is never changed in place until `state_is_logged`
+        self.state_is_logged = False
+
+
+class Ledger:
+    def __init__(self, outbox: Outbox, history: View | None, catalogs: Sequence[dict[str, Any]]) -> None:
+        self.outbox = outbox
+        self.history = history
+        self.scopes: dict[Namespace, Scope] = {}  # those that are open
+        self.calls: dict[str, OpenCall] = {}  # those with no result yet
+        self.questions: list[InterruptRaised] = []
+        self.usages: list[Usage] = []
+        self.surfaces = Surfaces(history.surfaces if history else None, catalogs)
+        self.memos: defaultdict[str, dict[str, Any]] = defaultdict(dict)
+        self.unsaved: defaultdict[str, dict[str, Any]] = defaultdict(dict)  # rides on the next event
+
+    def put(self, event: Event, namespace: Namespace) -> None:
+        event.namespace = namespace
+        if self.unsaved and not getattr(event, "transient", False):
+            unsaved, self.unsaved = self.unsaved, defaultdict(dict)
+            event.private = (event.private or {}) | {"memo": dict(unsaved)}
+        self.outbox.put(event)
+
+    def usage(self) -> Usage | None:
+        total = Usage()
+        for name in Usage.__struct_fields__:
+            if known := [count for usage in self.usages if (count := getattr(usage, name)) is not None]:
+                setattr(total, name, sum(known))
+        return None if total == Usage() else total

@@ -1,0 +1,180 @@
+"""What becomes of the runs that were active when the server stopped: they are taken up again, or ended."""
+
+import logging
+from collections import defaultdict, deque
+from functools import partial
+
+from runwire.model import events as ev
+from runwire.model.errors import RunFailure
+from runwire.model.events import Event
+from runwire.model.grammar import Grammar
+from runwire.model.reducer import Reducer
+from runwire.model.tree import Tree
+from runwire.model.view import View
+from runwire.model.writer import Writer
+from runwire.runtime.agent import Agent
+from runwire.runtime.committer import Committer, LiveOutbox
+from runwire.runtime.launch import Work, brief, request_of
+from runwire.runtime.run import ActiveRun
+from runwire.runtime.thread import Thread
+
+logger = logging.getLogger("runwire")
+
+_CRASHED = ev.Error("server_crashed", "The server stopped without warning while this run was active.", True)
+_IDS = ("block_id", "tool_call_id", "message_id", "interrupt_id", "name", "channel", "namespace")
+
+
+def take_up(
+    committer: Committer, thread: Thread, tree: Tree, grammar: Grammar, agents: dict[str, Agent]
+) -> tuple[ActiveRun, Work] | None:
+    """The thread's active run, if its backend can resume it. Otherwise its ending is written."""
+    run_id = grammar.active or ""
+    started, branch = tree.starts[run_id], tree.branch(run_id)
+    agent, whole = agents.get(started.agent or ""), Reducer(branch)
+    adapter = agent and agent.adapter_named(started.backend)
+    given = (started.private or {}).get("input_events")
+    if not (agent and adapter and given and hasattr(adapter, "resume") and "checkpoint" in whole.memos[""]):
+        outbox = LiveOutbox(committer, thread, run_id)
+        for event in grammar.ending(_CRASHED):
+            outbox.put(event)
+        logger.warning("Run %s of thread %s was active when the server stopped, and has failed.", run_id, thread.id)
+        return None
+    request = request_of(started, asked := Reducer(e for e in branch if e.seq < started.seq + given))
+    # An attempt that was given up is not sent again, so a replay begins after the last of those.
+    retried = (event.seq for event in tree.events_of(run_id) if type(event) is ev.RunRetrying)
+    begins = max(retried, default=started.seq + given - 1)
+    logged = [event for event in branch if event.seq > begins and event.run_id == run_id]
+    replaying = ReplayOutbox(committer, thread, run_id, tree.ids - Tree.ids_in(logged), whole, logged, grammar)
+    writer = Writer.for_run(replaying, Reducer(e for e in branch if e.seq <= begins).view(), agent.catalogs)
+    asked.memos = whole.memos
+    brief(request, writer, asked)
+    run = ActiveRun(replaying, writer, adapter, request)
+    return run, partial(adapter.resume, request, _Past(run, replaying, whole, tree, agent))
+
+
+class ReplayOutbox(LiveOutbox):
+    """Drops what the log already has. The same stream makes the same events with the same ids, so they are compared."""
+
+    def __init__(
+        self,
+        committer: Committer,
+        thread: Thread,
+        run_id: str,
+        taken: set[str],
+        history: Reducer,
+        logged: list[Event],
+        grammar: Grammar,
+    ) -> None:
+        super().__init__(committer, thread, run_id, taken, history)
+        self.grammar = grammar
+        self._expected = deque(event for event in logged if not _is_delta(event) and not _is_filler(event))
+        pieces = defaultdict(list)
+        for event in logged:
+            if isinstance(event, ev.BlockDelta | ev.ToolDelta):
+                pieces[_owner(event)].append(event.delta)
+        self._texts = {owner: "".join(texts) for owner, texts in pieces.items()}
+        self._matched: defaultdict[str, int] = defaultdict(int)  # characters of each text
+        self._closed = {_owner(e) for e in logged if isinstance(e, ev.BlockFinished | ev.ToolReady | ev.ToolFinished)}
+        self._differs = False
+        self._given_up = False
+
+    def put(self, event: Event) -> None:
+        if self._given_up:  # the writer's idea of what is open is behind the log's
+            if isinstance(event, ev.RunFinished):
+                for closer in self.grammar.closers("failed" if event.error else "cancelled"):
+                    super().put(closer)
+                super().put(event)
+        elif self._differs:
+            raise _diverged()
+        elif not self._expected:
+            super().put(event)
+        elif not _is_filler(event):
+            if _identity(event) != _identity(self._expected[0]):
+                raise _diverged()
+            self._expected.popleft()
+
+    def take(self) -> list[Event]:
+        return [
+            event
+            for event in super().take()
+            if not isinstance(event, ev.BlockDelta | ev.ToolDelta) or self._is_new(event)
+        ]
+
+    def check_caught_up(self) -> None:
+        """A stream that has ended may leave only closing events to be matched, as when it was stopped just then."""
+        if self._differs or any(isinstance(event, ev.BlockStarted) for event in self._expected):
+            raise _diverged()
+
+    def give_up_catching_up(self) -> None:
+        self._given_up = bool(self._expected)
+        self._differs = False
+
+    def forget(self) -> None:
+        self._expected.clear()
+        self._texts.clear()
+
+    def _is_new(self, event: ev.BlockDelta | ev.ToolDelta) -> bool:
+        owner = _owner(event)
+        if (text := self._texts.get(owner)) and (at := self._matched[owner]) < len(text):
+            old, event.delta = event.delta[: len(text) - at], event.delta[len(text) - at :]
+            self._matched[owner] += len(old)
+            if not text.startswith(old, at):
+                self._differs = not self.closed
+                self._closed.add(owner)
+        return bool(event.delta) and owner not in self._closed and not self._given_up
+
+
+class _Past:
+    def __init__(self, run: ActiveRun, outbox: ReplayOutbox, history: Reducer, tree: Tree, agent: Agent) -> None:
+        self._run = run
+        self._outbox = outbox
+        self._history = history
+        self._tree = tree
+        self._agent = agent
+
+    @property
+    def view(self) -> View:
+        return self._history.view()
+
+    def replay(self) -> Writer:
+        return self._run.writer
+
+    def carry_on(self, *, discard: bool = True) -> Writer:
+        run, outbox = self._run, self._outbox
+        closers = outbox.grammar.closers("failed" if discard else "complete", discard=discard, keep_waiting=True)
+        discarded = tuple(event.message_id for event in closers if isinstance(event, ev.MessageFinished) and discard)
+        attempt = 2 + sum(type(event) is ev.RunRetrying for event in self._tree.events_of(run.id))
+        outbox.forget()
+        outbox.taken |= self._tree.ids
+        closers.append(ev.RunRetrying(attempt, reason="server_restarted", discarded=discarded))
+        for event in closers:
+            outbox.put(event)
+        writer = Writer.for_run(outbox, Reducer([*self._tree.branch(run.id), *closers]).view(), self._agent.catalogs)
+        writer.ledger.memos, writer.request = run.writer.ledger.memos, run.request
+        writer.ledger.questions = [e for e in self._tree.events_of(run.id) if isinstance(e, ev.InterruptRaised)]
+        run.writer = writer
+        return writer
+
+
+def _diverged() -> RunFailure:
+    return RunFailure("resume_failed", "After a restart, the backend's stream did not match what was already logged.")
+
+
+def _is_delta(event: Event) -> bool:
+    return isinstance(event, ev.BlockDelta | ev.ToolDelta)
+
+
+def _is_filler(event: Event) -> bool:
+    """What a replay does not repeat in its old place: a checkpoint's carrier, or what is not the backend's."""
+    if isinstance(event, ev.StatePatched):
+        return not event.patch
+    return isinstance(event, ev.FeedbackGiven) or (isinstance(event, ev.Custom) and event.transient)
+
+
+def _owner(event: Event) -> str:
+    id: str = getattr(event, "block_id", None) or getattr(event, "tool_call_id", "")
+    return id
+
+
+def _identity(event: Event) -> tuple[object, ...]:
+    return type(event), *(getattr(event, name, None) for name in _IDS)

@@ -1,0 +1,132 @@
+"""runwire as an ASGI application, to mount in a host's or to serve alone."""
+
+import asyncio
+import signal
+import threading
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import KW_ONLY, dataclass
+from os import PathLike
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from starlette.routing import Router
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from runwire.backends.registry import as_adapter
+from runwire.backends.settings import ConfigError, Sampling
+from runwire.model.errors import Problem
+from runwire.runtime import agent as runtime_agent
+from runwire.runtime.runtime import Runtime
+from runwire.server import config as configuration
+from runwire.server.app import create_app
+from runwire.server.callers import Identify
+from runwire.server.config import Config
+from runwire.server.http import problem_response
+from runwire.server.streams import Streams
+from runwire.store.sqlite import SqliteStore
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A backend with the settings of an `[agents.NAME]` table."""
+
+    backend: Any
+    _: KW_ONLY
+    instructions: str | None = None
+    client_params: Sequence[str] = Sampling.__struct_fields__
+    a2ui_catalogs: Sequence[dict[str, Any]] = ()
+
+
+class Runwire:
+    def __init__(
+        self,
+        agents: Mapping[str, Any] | Any = None,
+        *,
+        identify: Identify | None,
+        store: str | PathLike[str] | None = None,
+        config: str | PathLike[str] | Config | None = None,
+    ) -> None:
+        """`agents` is a backend or an `Agent`, or several by name; `config` adds those of a `runwire.toml`.
+
+        `identify` is an async function from the HTTP request to its user. Pass None to say that there is no login.
+        """
+        self.config = config if isinstance(config, Config) else configuration.load(Path(config)) if config else Config()
+        self._store = str(store or self.config.store)
+        self._identify = identify
+        given = agents if isinstance(agents, Mapping) else {} if agents is None else {"default": agents}
+        self.agents = [_agent(name, agent) for name, agent in given.items()]
+        if self.config.backends or not self.agents:
+            self.agents += [agent for agent in configuration.build_agents(self.config) if agent.name not in given]
+        self._app: ASGIApp | None = None
+        self._open: tuple[Runtime, Streams] | None = None
+
+    @asynccontextmanager
+    async def lifespan(self, _host: object = None) -> AsyncIterator[None]:
+        """Give this to the host application: a mounted one's own lifespan is never run."""
+        async with self.opened():
+            with self._draining_on_signals():
+                yield
+
+    @asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        runtime = await Runtime.open(SqliteStore(self._store), self.agents)
+        streams = Streams(self.config.heartbeat)
+        sweeping = asyncio.create_task(streams.sweep())
+        self._open, self._app = (runtime, streams), create_app(runtime, streams, self._identify, self.config.origins)
+        try:
+            yield
+        finally:
+            self._open = self._app = None
+            sweeping.cancel()
+            await runtime.close(self.config.drain_timeout)
+            streams.close()
+
+    async def drain(self, seconds: float | None = None) -> None:
+        """Refuse new runs, let the active ones finish for `drain_timeout`, and then end them and every stream."""
+        if self._open:
+            runtime, streams = self._open
+            await runtime.drain(self.config.drain_timeout if seconds is None else seconds)
+            streams.close()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":  # served alone, with no host around it
+            await Router(lifespan=self.lifespan)(scope, receive, send)
+        elif self._app:
+            await self._app(scope, receive, send)
+        elif scope["type"] == "http":
+            detail = "runwire is not open. Give its `lifespan` to the host, as in FastAPI(lifespan=wire.lifespan)."
+            await problem_response(Problem(503, "not_open", detail))(scope, receive, send)
+
+    @contextmanager
+    def _draining_on_signals(self) -> Iterator[None]:
+        """A host's server waits for open streams before it ends the lifespan, so they must be ended on its signal."""
+        loop, tasks = asyncio.get_running_loop(), []
+        on_main_thread = threading.current_thread() is threading.main_thread()
+        numbers = (signal.SIGTERM, signal.SIGINT) if on_main_thread else ()
+        earlier = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
+
+        def on_signal(number: int, frame: FrameType | None) -> None:
+            loop.call_soon_threadsafe(lambda: tasks.append(loop.create_task(self.drain())))
+            earlier[signal.Signals(number)](number, frame)
+
+        for number in earlier:
+            signal.signal(number, on_signal)
+        try:
+            yield
+        finally:
+            for number, handler in earlier.items():
+                if signal.getsignal(number) is on_signal:
+                    signal.signal(number, handler)
+
+
+def _agent(name: str, given: Any) -> runtime_agent.Agent:
+    agent = given if isinstance(given, Agent) else Agent(given)
+    try:
+        backend = runtime_agent.Backend(name, as_adapter(agent.backend))
+    except ConfigError as error:
+        raise ConfigError(f"agent {name!r}: {error}") from None
+    return runtime_agent.Agent(
+        name, [backend], agent.instructions, list(agent.client_params), list(agent.a2ui_catalogs)
+    )
