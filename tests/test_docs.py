@@ -16,8 +16,8 @@ from runwire.backends.settings import BackendSettings
 from runwire.model import events as ev
 from runwire.server import config
 from tests.support.ag_ui import CLIENTS, require_clients
-from tests.support.gateway import Gateway
-from tests.support.streams import ROOT
+from tests.support.gateway import Gateway, said
+from tests.support.streams import ROOT, chat_answer, chunk, fragment, sse
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SET_UP = ("./run", "python benchmarks/")  # these install things, or run for minutes
@@ -64,6 +64,30 @@ async def test_javascript_examples(page, tmp_path):
             await succeeds("node", "--input-type=module", "-e", script, cwd=CLIENTS)
         threads = (await gateway.http.get("/v1/threads")).json()["threads"]
     assert [thread["status"] for thread in threads] == ["cancelled", "complete"]
+
+
+@pages_with("python")
+async def test_python_examples(page, tmp_path):
+    for n, example in enumerate(examples(page, "python")):
+        (tmp_path / f"example_{n}.py").write_text(example)
+        runner = ["-m", "pytest", "-q", "-p", "no:cacheprovider"] if "\nclass Test" in example else []
+        await succeeds(sys.executable, *runner, f"example_{n}.py", cwd=tmp_path)
+
+
+async def test_the_python_agents_of_the_manual_answer(host, upstream, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    upstream.answer(sse(fragment(0, "a", "get_weather", '{"city":"Oslo"}'), chunk("tool_calls")), chat_answer("Sunny."))
+    answers = []
+    for example in examples(ROOT / "docs/python-agents.md", "python"):
+        module = {}
+        exec(example.replace("http://127.0.0.1:8080/v1", upstream.url), module)
+        client, replies = await host(module["assistant"]), ["Ada", {"approved": True}]
+        await client.post()
+        while (await client.events())[-1]["status"] == "interrupted":
+            await client.answer((await client.view())["interrupts"][-1]["id"], replies.pop(0))
+        answers.append("".join(text for _, text in said(await client.view(depth=0))[1:]))
+    assert answers == ["You said: hi", "Sunny.", "notes on owls and notes on larks", "Seat 12 is held. Booked."]
+    assert upstream.exchanges[-1].body["messages"][-1]["content"] == "Sunny in Oslo"
 
 
 @pages_with("toml")

@@ -44,6 +44,7 @@ def test_convert_refuses_what_is_not_a_stream(tmp_path, named):
         "empty": b"",
         "prose": b"Dear diary,\nno stream today.\n",
         "package.json": b'{"name": "app", "version": "1"}\n',
+        "todo.jsonl": b'{"id": 1, "done": true, "title": "buy milk"}\n',
         "error.json": b'{\n"error": {"message": "no such model"}\n}\n',
         "picture.png": b"\x89PNG\r\n\x1a\n" + bytes(range(256)),
         "other.sse": sse({"price": 4}, "[DONE]"),

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runwire.dialects import registry
+from runwire.dialects import failures, registry
 from runwire.model.errors import RunFailure
 from runwire.model.events import encode_lines, public
 from runwire.model.reducer import fold
@@ -133,3 +133,31 @@ def test_an_image_that_the_provider_refused_is_not_sent_again(error, sent_again)
     thread = Conversation().say("look", Image("data:image/png;base64,AAAA"))
     thread.reply("openai-chat", sse({"error": {"type": error}})).say("well?")
     assert ("AAAA" in json.dumps(thread.request("openai-chat").body)) == sent_again
+
+
+def test_input_that_was_too_long_does_not_fail_every_later_run():
+    too_long = sse({"error": {"code": "context_length_exceeded"}})
+    thread = Conversation().say("word " * 20_000).reply("openai-chat", too_long).say("short")
+    thread.reply("openai-chat", samples("openai-chat").RICH).answer_calls("row " * 20_000)
+    thread.reply("openai-chat", too_long).say("again")
+    body = thread.request("openai-chat").body
+    samples("openai-chat").check_request(body)
+    assert len(json.dumps(body)) < 5000
+
+
+def test_an_odd_link_does_not_spoil_the_thread():
+    assert "[host]" in json.dumps(Conversation().say(Image("https://[host]/a.png")).request("openai-chat").body)
+
+
+@pytest.mark.parametrize(
+    ("status", "words", "code"),
+    [
+        (429, "reduce your context length or wait", "upstream_rate_limited"),
+        (429, "insufficient_quota", "upstream_quota"),
+        (503, "no slot with free context size", "upstream_overloaded"),
+        (400, "tool x is unavailable", "upstream_rejected"),
+        (400, "maximum context length is 4096", "context_too_long"),
+    ],
+)
+def test_a_status_counts_for_more_than_the_words_of_an_error(status, words, code):
+    assert failures.reported(words, status).code == code

@@ -178,7 +178,7 @@ def test_frames_are_read_as_botocore_reads_them(step):
     oracle, framer = EventStreamBuffer(), EventStream()
     oracle.add_data(body)
     records = [record for at in range(0, len(body), step) for record in framer.feed(body[at : at + step])]
-    assert records == [(message.headers[":event-type"].encode(), message.payload) for message in oracle]
+    assert records == [(message.headers[":event-type"].encode(), message.payload, b"") for message in oracle]
 
 
 def test_a_change_to_any_byte_of_a_frame_is_noticed():

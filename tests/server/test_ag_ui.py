@@ -80,6 +80,13 @@ async def test_a_reload_in_mid_answer_joins_it(gateway, upstream, open_page, at)
     assert essence(reloaded.messages) == essence(page.messages)
 
 
+async def test_a_client_that_joins_is_told_which_run_to_cancel(gateway, upstream):
+    await gateway.post(runId="original")
+    async with gateway.stream("POST", "/agents/default/ag-ui", json={"threadId": "t", "runId": "mine"}) as feed:
+        await gateway.cancel((await feed.until("RUN_STARTED"))["runId"])
+        assert (await feed.until("RUN_FINISHED"))["outcome"] == {"type": "cancelled"}
+
+
 async def test_stop_leaves_the_run_going_and_the_next_message_cancels_it(gateway, upstream, open_page):
     page = await open_page(gateway)
     stopping = asyncio.create_task(page.run(user("one"), stop_after=1))

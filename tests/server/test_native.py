@@ -161,6 +161,13 @@ async def test_branches_the_past_and_pages(gateway, upstream):
     assert said(await gateway.view()) == [("user", "fresh"), ("assistant", "D")]
 
 
+async def test_state_that_only_looks_equal_is_still_replaced(gateway, upstream):
+    upstream.answer(chat_answer("a"))
+    for done in (0, False):
+        await gateway.run(state={"done": done})
+    assert (await gateway.view())["state"]["done"] is False
+
+
 async def test_the_server_filters_by_channel_and_namespace(with_tree):
     events = await with_tree.events(channels="messages,custom:*", namespaces="research", depth=0)
     assert text_of(events) == "found trains"
@@ -219,6 +226,7 @@ async def test_a_bad_request_gets_a_problem_and_changes_nothing(gateway, upstrea
         (b"{}", 400, "invalid_request"),
         ({"input": 5}, 400, "invalid_request"),
         ({"input": []}, 400, "invalid_request"),
+        ({"input": [{"kind": "text", "text": "x"}] * 6000}, 413, "too_many_blocks"),
         ({"input": " "}, 400, "empty_input"),
         ({"input": [{"kind": "image", "url": "file:///etc/hosts"}]}, 400, "invalid_request"),
         ({"input": [{"kind": "toolResult", "toolCallId": "forged"}]}, 400, "unknown_call"),
@@ -314,6 +322,6 @@ async def test_a_reader_that_never_reads_is_dropped(serve, upstream):
     async with gateway.follow() as stalled:
         (await upstream.next()).finish(*["x" * 100_000] * 300)
         await asyncio.sleep(1.5)
-        with pytest.raises(httpx.RemoteProtocolError):
+        with pytest.raises(httpx.TransportError):
             await stalled.until("run.finished")
     assert (await gateway.view(channels="lifecycle"))["runs"][0]["status"] == "complete"

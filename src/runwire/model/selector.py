@@ -6,7 +6,16 @@ from copy import deepcopy
 from msgspec import Struct
 
 from runwire.model.errors import Problem
-from runwire.model.events import Event, Namespace, RunEvent, StatePatched, StateSnapshot, public
+from runwire.model.events import (
+    Event,
+    Namespace,
+    RunEvent,
+    StatePatched,
+    StateSnapshot,
+    SubagentFinished,
+    SubagentStarted,
+    public,
+)
 from runwire.model.reducer import States
 
 CHANNELS = ("lifecycle", "messages", "tools", "updates", "values", "feedback")
@@ -16,23 +25,28 @@ class Selector(Struct, frozen=True):
     channels: frozenset[str] | None = None  # None is every channel but `values`
     namespaces: tuple[Namespace, ...] = ((),)
     depth: int | None = None  # how many levels below a named namespace
+    outline: bool = False  # every subagent's start and finish, wherever it is
 
     @classmethod
-    def parse(cls, channels: str | None = None, namespaces: str | None = None, depth: int | None = None) -> "Selector":
+    def parse(
+        cls, channels: str | None = None, namespaces: str | None = None, depth: int | None = None, outline: bool = False
+    ) -> "Selector":
         names = frozenset(name.strip() for name in (channels or "").split(",")) - {""}
         for name in sorted(names):
             if name not in CHANNELS and not (name.startswith("custom:") and name != "custom:"):
                 known = ", ".join(CHANNELS)
                 raise Problem(400, "unknown_channel", f"No channel {name!r}. Use {known}, custom:NAME or custom:*.")
         paths = tuple(tuple(filter(None, path.strip().split("/"))) for path in (namespaces or "").split(",") if path)
-        return cls(names or None, paths or ((),), depth)
+        return cls(names or None, paths or ((),), depth, outline)
 
     @property
     def wants_values(self) -> bool:
         return self.channels is not None and "values" in self.channels
 
     def matches(self, event: Event) -> bool:
-        return isinstance(event, RunEvent) or (self._has_channel(event.channel) and self._has_place(event.namespace))
+        if isinstance(event, RunEvent) or (self.outline and isinstance(event, SubagentStarted | SubagentFinished)):
+            return True
+        return self._has_channel(event.channel) and self._has_place(event.namespace)
 
     def select(self, events: Iterable[Event], states: States | None = None) -> list[Event]:
         """What a reader gets. `states`, the state before these events, is needed for `values` and is kept current."""

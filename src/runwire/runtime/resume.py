@@ -75,7 +75,6 @@ class ReplayOutbox(LiveOutbox):
         self._texts = {owner: "".join(texts) for owner, texts in pieces.items()}
         self._matched: defaultdict[str, int] = defaultdict(int)  # characters of each text
         self._closed = {_owner(e) for e in logged if isinstance(e, ev.BlockFinished | ev.ToolReady | ev.ToolFinished)}
-        self._differs = False
         self._given_up = False
 
     def put(self, event: Event) -> None:
@@ -84,8 +83,6 @@ class ReplayOutbox(LiveOutbox):
                 for closer in self.grammar.closers("failed" if event.error else "cancelled"):
                     super().put(closer)
                 super().put(event)
-        elif self._differs:
-            raise _diverged()
         elif not self._expected:
             super().put(event)
         elif not _is_filler(event):
@@ -102,12 +99,11 @@ class ReplayOutbox(LiveOutbox):
 
     def check_caught_up(self) -> None:
         """A stream that has ended may leave only closing events to be matched, as when it was stopped just then."""
-        if self._differs or any(isinstance(event, ev.BlockStarted) for event in self._expected):
+        if any(isinstance(event, ev.BlockStarted) for event in self._expected):
             raise _diverged()
 
     def give_up_catching_up(self) -> None:
         self._given_up = bool(self._expected)
-        self._differs = False
 
     def forget(self) -> None:
         self._expected.clear()
@@ -119,8 +115,9 @@ class ReplayOutbox(LiveOutbox):
             old, event.delta = event.delta[: len(text) - at], event.delta[len(text) - at :]
             self._matched[owner] += len(old)
             if not text.startswith(old, at):
-                self._differs = not self.closed
                 self._closed.add(owner)
+                if self.thread.run:
+                    self.thread.run.stop(_diverged())
         return bool(event.delta) and owner not in self._closed and not self._given_up
 
 

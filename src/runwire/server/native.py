@@ -37,9 +37,10 @@ class Selection(Struct, forbid_unknown_fields=True):
     channels: str | None = None
     namespaces: str | None = None
     depth: Count | None = None
+    outline: bool = False
 
     def selector(self) -> Selector:
-        return Selector.parse(self.channels, self.namespaces, self.depth)
+        return Selector.parse(self.channels, self.namespaces, self.depth, self.outline)
 
 
 class EventsQuery(Selection):

@@ -61,6 +61,8 @@ class Journal:
             raise
 
     def recall(self, step: str) -> Any:
+        if step in self.waiting:
+            self.pick_up(step)
         if step in self.failures:
             raise ToolError(self.failures[step])
         return self.results[step]

@@ -99,7 +99,7 @@ class Run(Output):
             self._journal.results[step] = plain(result)
             return result
 
-        return await self._see_through(work())
+        return await self._see_through(step, work())
 
     async def execute(self, *functions: Callable[..., Any], approve: Collection[Callable[..., Any]] = ()) -> None:
         """Run the pending calls, all at once, with the functions of those names. Failures go back to the model.
@@ -154,13 +154,13 @@ class Run(Output):
         step = self._journal.step("subagent", name)
         if step in self._journal.results:
             await relay.dismiss(agent)
-            return self._journal.results[step]
+            return self._journal.recall(step)
         waited = self._journal.pick_up(step) or {}
         writer = self._writer.subagent(name, waited.get("id"), current_call.get())
         if input is not None and not waited:
             write_message(writer.fork(), Input("user", [Text(input)]))
         run = Run(self._request, writer, Journal(waited.get("journal")), input)
-        outcome = await self._see_through(self._run_subagent(step, run, agent, args))
+        outcome = await self._see_through(step, self._run_subagent(step, run, agent, args))
         if isinstance(outcome, Paused):
             raise outcome
         return outcome
@@ -188,7 +188,7 @@ class Run(Output):
             for task in self._under_way:
                 task.cancel()
 
-    async def _see_through(self, work: Coroutine[Any, Any, Any]) -> Any:
+    async def _see_through(self, step: str, work: Coroutine[Any, Any, Any]) -> Any:
         """Run it as a task that a sibling's question does not stop, so that it need not be done again."""
         task = asyncio.create_task(work)
         self._under_way.add(task)
@@ -198,6 +198,8 @@ class Run(Output):
         except asyncio.CancelledError:
             if not self._journal.waiting or self._outbox.closed:
                 task.cancel()
+            else:  # the code that awaited it is gone, so the next run goes on from here
+                self._journal.waiting.setdefault(step, {})
             raise
 
     async def _run_subagent(self, step: str, run: "Run", agent: Any, args: tuple[Any, ...]) -> Any:
