@@ -11,7 +11,7 @@ BOM = b"\xef\xbb\xbf"
 
 def records(framer, *reads):
     found = [record for data in reads for record in framer.feed(data)] + framer.close()
-    return [(name, payload) for name, payload, _ in found if payload]
+    return [(name, payload) for name, payload, _ in found if payload.strip()]
 
 
 @pytest.mark.parametrize(

@@ -1,29 +1,38 @@
 """Adding the configuration's and the caller's parts to a dialect's request, and keeping them out of errors."""
 
+import asyncio
 import inspect
+import json
 import os
 import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
+import msgspec
 from yarl import URL
 
 from runwire.backends.settings import BackendSettings, ConfigError, imported, nearest
 from runwire.backends.transports.base import Outgoing
+from runwire.backends.transports.push import URL_HEADER
 from runwire.dialects.base import Dialect, HttpRequest
 from runwire.dialects.prompt import SAMPLING
 from runwire.model import jsontext, template
-from runwire.model.errors import RunFailure
+from runwire.model.errors import RunFailure, failure_from
 from runwire.model.request import Request
 
 if TYPE_CHECKING:
     from runwire.backends.aws import Signer
 
-_NAMES = ("user", "tenant", "thread_id", "run_id", "header.NAME", "env.NAME")
+_NAMES = ("user", "tenant", "thread_id", "run_id", "push_url", "header.NAME", "env.NAME")
 _HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)
 _OPEN_HEADERS = re.compile(r"content-type|accept.*|user-agent|.*-version|.*-beta|last-event-id", re.IGNORECASE)
 _SHORTEST_SECRET = 6
+
+
+class _FromHook(msgspec.Struct, forbid_unknown_fields=True):
+    headers: dict[str, str] = {}
+    body: dict[str, Any] = {}
 
 
 class Addressee:
@@ -53,6 +62,11 @@ class Addressee:
                 raise ConfigError(f"there is no placeholder {{{{{name}}}}}. {nearest(name, _NAMES)}")
             if kind == "env" and rest not in os.environ:
                 raise ConfigError(f"a template names the environment variable {rest}, which is not set.")
+            if name == "push_url" and settings.transport != "push":
+                raise ConfigError('the placeholder {{push_url}} needs transport = "push".')
+        for key, url in (("resume_url", settings.resume_url), ("public_url", settings.public_url)):
+            if url is not None:
+                _parse_url(template.render(url, lambda _: "0"), key)
 
     def url(self, path: str) -> URL:
         path, _, query = path.partition("?")
@@ -70,6 +84,12 @@ class Envelope:
         self._secrets = [to.base.password, *to.base.query.values()]
         self._secrets += [pair.partition("=")[2] for pair in to.base.raw_query_string.split("&")]
         self._added: tuple[dict[str, str], dict[str, Any]] | None = None
+        self._push_url = ""
+
+    def renew(self, push_url: str = "") -> None:
+        """Another connection follows, for which the hook's last token may be too old."""
+        self._added, self._push_url = None, push_url
+        self._secrets.append(push_url.partition("?signature=")[2])
 
     async def wrap(self, built: HttpRequest, url: URL | None = None) -> Outgoing:
         settings, url = self._to.settings, url or self._to.url(built.path)
@@ -79,10 +99,8 @@ class Envelope:
         if isinstance(body, dict) and built.takes_fields:
             native = {k: v for k, v in self._request.params.items() if not self._is_the_dialects(k)}
             body = {k: v for k, v in merged(merged(body, native), fields).items() if k not in settings.omit}
-        data = None if body is None else jsontext.encode(body)
-        headers = ({} if data is None else {"Content-Type": "application/json"}) | built.headers
-        overridden = {name.lower() for name in added_headers}
-        headers = {name: value for name, value in headers.items() if name.lower() not in overridden} | added_headers
+        data = body if body is None or isinstance(body, bytes) else jsontext.encode(body)
+        headers = _layered({} if data is None else {"Content-Type": "application/json"}, built.headers, added_headers)
         if bad := _bad_header(headers):
             raise RunFailure(
                 "missing_caller_value", f"The value for the backend's header {bad!r} is not valid in HTTP."
@@ -95,11 +113,14 @@ class Envelope:
     def resume_url(self, url_template: str) -> URL:
         return URL(template.render(url_template, lambda name: quote(self._value_of(name), safe="")), encoded=True)
 
-    def scrub(self, failure: RunFailure) -> None:
-        words = {word for secret in self._secrets if secret for word in (secret, *secret.split())} - {"Bearer"}
-        for word in sorted(words, key=len, reverse=True):
-            if failure.cause and len(word) >= _SHORTEST_SECRET:
-                failure.cause = failure.cause.replace(word, "[secret]")
+    def scrubbed(self, text: str) -> str:
+        """A backend's words, without the credentials that it may be quoting."""
+        words = {word for secret in self._secrets if secret for word in (secret, *secret.split())}
+        words -= {"Bearer", self._request.thread_id, self._request.run_id}
+        forms = {form for word in words if len(word) >= _SHORTEST_SECRET for form in _spellings(word)}
+        for form in sorted(forms, key=len, reverse=True):
+            text = text.replace(form, "[secret]")
+        return text
 
     def _is_the_dialects(self, param: str) -> bool:
         """A model's dialect has placed the sampling parameters, and an agent's all of them."""
@@ -107,13 +128,22 @@ class Envelope:
 
     async def _additions(self) -> tuple[dict[str, str], dict[str, Any]]:
         settings = self._to.settings
-        headers = self._to.key_headers | template.render(settings.headers, self._value_of)
-        body = template.render(settings.body, self._value_of)
-        if self._to.hook:
-            given = await self._to.hook(self._request) or {}
-            headers, body = headers | given.get("headers", {}), merged(body, given.get("body", {}))
-            self._secrets += _strings(given.get("body"))
-        return headers, body
+        headers, body = template.render([settings.headers, settings.body], self._value_of)
+        given = await self._from_hook() if self._to.hook else _FromHook()
+        self._secrets += _strings(given.body)
+        pushing = {URL_HEADER: self._push_url} if self._push_url else {}
+        return _layered(self._to.key_headers, headers, given.headers, pushing), merged(body, given.body)
+
+    async def _from_hook(self) -> _FromHook:
+        try:
+            async with asyncio.timeout(self._to.settings.first_byte_timeout):
+                return msgspec.convert(await self._to.hook(self._request) or {}, _FromHook)
+        except RunFailure:
+            raise
+        except Exception as error:
+            failure_from(error, "A backend's hook")
+            message = f"The backend's hook failed with {type(error).__name__}. The server's log has the details."
+            raise RunFailure("hook_failed", message) from None
 
     def _value_of(self, name: str) -> str:
         request, (kind, _, rest) = self._request, name.partition(".")
@@ -122,7 +152,8 @@ class Envelope:
             self._secrets.append(value)
         else:
             caller = {"user": request.caller.user or "anonymous", "tenant": request.caller.tenant or ""}
-            value = (caller | {"thread_id": request.thread_id, "run_id": request.run_id})[name]
+            run = {"thread_id": request.thread_id, "run_id": request.run_id, "push_url": self._push_url}
+            value = (caller | run)[name]
         if value is None:
             raise RunFailure(
                 "missing_caller_value", f"The backend needs the request header {rest!r}, which is missing."
@@ -139,6 +170,16 @@ def merged(built: Any, extra: Any) -> Any:
     return extra
 
 
+def _layered(*layers: dict[str, str]) -> dict[str, str]:
+    """The last header of each name, whatever its case."""
+    return dict({name.lower(): (name, value) for layer in layers for name, value in layer.items()}.values())
+
+
+def _spellings(secret: str) -> set[str]:
+    in_json = json.dumps(secret)[1:-1]
+    return {secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe="", errors="replace")}
+
+
 def _strings(value: Any) -> Iterator[str]:
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
@@ -153,13 +194,13 @@ def _bad_header(headers: dict[str, str]) -> str | None:
     )
 
 
-def _parse_url(text: str) -> URL:
+def _parse_url(text: str, what: str = "the URL") -> URL:
     try:
         url = URL(text.strip())
     except ValueError:
         url = URL()
     if url.scheme not in ("http", "https", "ws", "wss") or not url.host:
-        raise ConfigError("the URL must start with http://, https://, ws:// or wss:// and name a host.")
+        raise ConfigError(f"{what} must start with http://, https://, ws:// or wss:// and name a host.")
     return url
 
 

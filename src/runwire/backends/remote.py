@@ -4,20 +4,25 @@ import dataclasses
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from itertools import count
 from typing import Any
 
 from msgspec.structs import replace
+from yarl import URL
 
 from runwire.backends.adapter import Past
 from runwire.backends.backoff import Backoff
 from runwire.backends.outgoing import Addressee, Envelope, merged
 from runwire.backends.reading import Reading
 from runwire.backends.settings import BackendSettings, ConfigError, Sampling, read
-from runwire.backends.transports.base import Outgoing, Transport, Watch
+from runwire.backends.transports.base import Outgoing, Watch
+from runwire.backends.transports.choice import transport_for
 from runwire.backends.transports.http import Http
+from runwire.backends.transports.push import Push
+from runwire.backends.transports.websocket import WebSocket
+from runwire.dialects import failures
 from runwire.dialects.base import HttpRequest, Target
+from runwire.dialects.framing import Record
 from runwire.dialects.reader import BodyReader
 from runwire.model.errors import RunFailure
 from runwire.model.events import FeedbackGiven
@@ -25,6 +30,8 @@ from runwire.model.request import Request
 from runwire.model.writer import Writer
 
 _ACCEPTS = {None: "text/event-stream", "sse": "text/event-stream", "ndjson": "application/x-ndjson"}
+_HEALTHY = 1.0  # seconds; a connection that showed life for this long was not a failed try
+_RAW = "latin-1"  # any bytes, as text
 
 
 class Remote:
@@ -38,43 +45,47 @@ class Remote:
             raise ConfigError(f"the {dialect.name} dialect needs a model. Set `model`, or pass --model.")
         self._to = Addressee(given, dialect)
         self._http = Http(given, self._to.base, dialect.is_model)
-        name = given.transport or ("websocket" if self._to.base.scheme.startswith("ws") else None)
-        self._transport: Transport = self._http
-        if name in ("websocket", "graphql", "push"):
-            self._transport = import_module(f"runwire.backends.transports.{name}").create(self._http)
+        self._transport = transport_for(self._http, self._to.base)
+        self._push = self._transport if isinstance(self._transport, Push) else None
         # Signatures and encrypted reasoning are good only where they were made.
         maker = f"{dialect.name} {self._to.base.with_user(None).with_query(None)} {given.model}"
         self.origin = hashlib.sha256(maker.encode()).hexdigest()[:8]
         self._target = Target(given.model, self.origin, self._reading.options)
 
     async def generate(self, request: Request, writer: Writer) -> None:
-        writer.origin = self.origin
-        with self._session(request) as (request, envelope):
-            built = self._dialect.request(request, self._target)
-            for earlier in built.before:
-                await self._http.call(await envelope.wrap(earlier))
-            outgoing, backoff = await envelope.wrap(self._accepting(built)), Backoff(self._settings.retry_for)
+        if writer.memo.get("checkpoint"):  # of an earlier response that the same run relayed
+            writer.remember(checkpoint={})
+        with self._session(request, writer) as (request, envelope):
+            built, backoff = self._dialect.request(request, self._target), Backoff(self._settings.retry_for)
+            before = list(built.before)
             for attempt in count(2):
+                reader = None
                 try:
-                    await self._follow(outgoing, self._reading.reader(writer), request, envelope)
-                    return
+                    envelope.renew(self._push.new_url(writer) if self._push else "")
+                    while before:
+                        await self._http.call(await envelope.wrap(before[0]))
+                        del before[0]
+                    outgoing, reader = await self._wrap(built, envelope), self._reader(writer, envelope)
+                    return await self._follow(outgoing, reader, request, envelope)
                 except RunFailure as failure:
-                    # An agent, or a provider's own tool, may have had side effects. Those are never run twice.
-                    harmless = self._dialect.is_model and all(call.executor != "provider" for call in writer.calls)
-                    if not ((harmless or failure.unsent) and backoff.allows(failure)):
+                    if not ((failure.unsent or self._may_repeat(writer, reader)) and backoff.allows(failure)):
                         raise
                     writer.retry(attempt, failure.code)
                     await backoff.wait(failure)
 
     async def resume(self, request: Request, past: Past) -> None:
-        writer = past.replay() if self._dialect.replays else past.carry_on(discard=False)
-        writer.origin = self.origin
-        with self._session(request) as (request, envelope):
-            reader = self._reading.reader(writer)
-            if opening := request.memo["checkpoint"].get("opening"):
-                name, payload, id = (part.encode("latin-1") for part in opening)
-                reader.feed_records([(name, payload, id)])
-            await self._follow(None, reader, request, envelope)
+        opening = request.memo["checkpoint"].get("opening", [])
+        writer = past.replay() if self._dialect.replays or opening or self._push else past.carry_on(discard=False)
+        with self._session(request, writer) as (request, envelope):
+            reader = self._reader(writer, envelope)
+            if self._push:
+                return reader.close(await self._push.listen(reader, self._watch(reader)))
+            # Without a Last-Event-ID the same request would start the work again, so the first record is kept.
+            reader.on_opening = None
+            reader.feed_records([(name.encode(_RAW), data.encode(_RAW), id.encode(_RAW)) for name, data, id in opening])
+            reader.reconnected()
+            lost = RunFailure("server_crashed", "The server stopped, and the run could not be resumed.", retryable=True)
+            await self._follow(await self._rejoin(reader, request, envelope), reader, request, envelope, lost)
 
     async def cancel(self, request: Request) -> None:
         await self._tell(request, self._dialect.cancel and self._dialect.cancel(request, self._target))
@@ -86,75 +97,101 @@ class Remote:
         await self._http.close()
 
     async def _follow(
-        self, outgoing: Outgoing | None, reader: BodyReader, request: Request, envelope: Envelope
+        self,
+        outgoing: Outgoing | None,
+        reader: BodyReader,
+        request: Request,
+        envelope: Envelope,
+        lost: RunFailure | None = None,
     ) -> None:
-        """Read one response to its end, over as many connections as that takes."""
-        settings, backoff = self._settings, Backoff(self._settings.retry_for)
-        if settings.resume or settings.resume_url:
-            reader.on_opening = lambda record: reader.writer.checkpoint(opening=[p.decode("latin-1") for p in record])
-        rejoining = outgoing is None
-        if outgoing is None and settings.transport == "push":
-            outgoing = Outgoing("", self._to.base, {}, None, None)  # no method: it only listens
-        outgoing = outgoing or await self._rejoin(reader, request, envelope)
-        cut: RunFailure | None = RunFailure("server_crashed", "The run could not be taken up again.", retryable=True)
+        """Read one response to its end, over as many connections as that takes. `lost` is why the last one ended."""
+        backoff, order, cut = Backoff(self._settings.retry_for), reader.order, lost
         while outgoing:
-            progress = reader.order.last_id
+            place, watch = order.last_id, self._watch(reader)
             try:
-                cut = await self._transport.stream(outgoing, reader, Watch(reader, settings, self._dialect.is_model))
+                latest = cut = await self._transport.stream(outgoing, reader, watch)
+                if cut is None:
+                    reader.body_ended(cleanly=True)
             except RunFailure as failure:
-                if reader.failed or not rejoining:
+                if reader.failed or not (lost or order.held):
                     raise
-                cut = failure
-            if cut is None:
-                reader.body_ended(cleanly=True)
-            if reader.order.last_id != progress:
-                backoff = Backoff(settings.retry_for)
-            reason = cut or RunFailure("upstream_truncated", "", retryable=True)
-            outgoing = (
-                None if reader.is_whole or not backoff.allows(reason) else await self._rejoin(reader, request, envelope)
-            )
-            if outgoing:
-                await backoff.wait(reason)
+                latest, cut = failure, lost or failure
+                cut.cause = failure.cause  # the run fails for the loss, and the log says why it was not mended
+            if order.last_id != place or (watch.lasted > _HEALTHY and not order.held):
+                backoff = Backoff(self._settings.retry_for)
+            lost, outgoing = order.gap() if order.held else cut or failures.truncated(), None
+            if not reader.is_whole and backoff.allows(latest or lost) and self._rejoining(reader, request):
+                await backoff.wait(latest or lost)
                 reader.reconnected()
-                rejoining = True
+                envelope.renew()
+                outgoing = await self._rejoin(reader, request, envelope)
         reader.close(cut)
 
-    async def _rejoin(self, reader: BodyReader, request: Request, envelope: Envelope) -> Outgoing | None:
+    def _rejoining(self, reader: BodyReader, request: Request) -> HttpRequest | None:
+        """The request for the rest of a response, if there is one that does not start the work again."""
         settings, last_id = self._settings, reader.order.last_id.decode(errors="replace") or None
-        if settings.transport == "push":  # the backend makes the connections
+        if self._dialect.replays and not reader.order.knows_its_place:
             return None
-        if last_id and settings.resume_url:
-            built = HttpRequest("", headers={"Last-Event-ID": last_id}, method="GET")
-            return await envelope.wrap(self._accepting(built), envelope.resume_url(settings.resume_url))
-        if last_id and settings.resume:
-            first = self._dialect.request(request, self._target)
-            again: HttpRequest | None = dataclasses.replace(first, headers=first.headers | {"Last-Event-ID": last_id})
-        else:
-            again = self._dialect.rejoin(request, self._target, last_id) if self._dialect.rejoin else None
-        return await envelope.wrap(self._accepting(again)) if again else None
+        if last_id and settings.resumes:
+            first = (
+                HttpRequest("", method="GET") if settings.resume_url else self._dialect.request(request, self._target)
+            )
+            return dataclasses.replace(first, headers=first.headers | {"Last-Event-ID": last_id})
+        if self._dialect.rejoin and self._transport is self._http:
+            return self._dialect.rejoin(request, self._target, last_id)
+        return None
+
+    async def _rejoin(self, reader: BodyReader, request: Request, envelope: Envelope) -> Outgoing | None:
+        built, url = self._rejoining(reader, request), self._settings.resume_url
+        return built and await self._wrap(
+            built, envelope, envelope.resume_url(url) if url and reader.order.last_id else None
+        )
+
+    def _may_repeat(self, writer: Writer, reader: BodyReader | None) -> bool:
+        """An agent or a provider's tool may have had side effects, and a response that can be resumed lives on."""
+        lives_on = reader and reader.has_records and writer.memo.get("checkpoint")
+        return self._dialect.is_model and not lives_on and all(call.executor != "provider" for call in writer.calls)
+
+    def _reader(self, writer: Writer, envelope: Envelope) -> BodyReader:
+        def keep(opening: list[Record]) -> None:
+            texts = [[part.decode(_RAW) for part in record] for record in opening]
+            writer.checkpoint(opening=[[name, envelope.scrubbed(data), id] for name, data, id in texts])
+
+        reader, dialect = self._reading.reader(writer), self._dialect
+        reader.on_opening = keep if self._settings.resumes else None
+        reader.order.engaged = self._settings.resumes or bool(
+            dialect.rejoin and dialect.replays and not dialect.is_model
+        )
+        return reader
+
+    def _watch(self, reader: BodyReader) -> Watch:
+        return Watch(reader, self._settings, self._dialect.is_model)
 
     async def _tell(self, request: Request, built: HttpRequest | None) -> None:
-        if built and self._to.base.scheme.startswith("http"):
+        if built and not isinstance(self._transport, WebSocket):
             with self._session(request) as (request, envelope):
                 for each in (*built.before, built):
                     await self._http.call(await envelope.wrap(each))
 
-    def _accepting(self, built: HttpRequest) -> HttpRequest:
-        accept = _ACCEPTS.get(self._settings.transport)
-        if accept is None or (self._dialect.is_model and self._settings.transport is None):
-            return built
-        return dataclasses.replace(built, headers=built.headers | {"Accept": accept})
+    async def _wrap(self, built: HttpRequest, envelope: Envelope, url: URL | None = None) -> Outgoing:
+        """A request whose answer is the stream."""
+        transport = self._settings.transport
+        if self._transport is self._http and transport in _ACCEPTS and (transport or not self._dialect.is_model):
+            built = dataclasses.replace(built, headers=built.headers | {"Accept": _ACCEPTS[transport]})
+        return await envelope.wrap(built, url or (self._to.base if transport == "graphql" else None))
 
     @contextmanager
-    def _session(self, request: Request) -> Iterator[tuple[Request, Envelope]]:
+    def _session(self, request: Request, writer: Writer | None = None) -> Iterator[tuple[Request, Envelope]]:
         configured = self._settings.params
         params = merged(configured, request.params)
         if "max_tokens" in configured:  # a client may lower the limit, not lift it
             params["max_tokens"] = min(params["max_tokens"], configured["max_tokens"])
         request = replace(request, params=params)
         envelope = Envelope(self._to, request)
+        if writer:
+            writer.origin, writer.request = self.origin, request
         try:
             yield request, envelope
         except RunFailure as failure:
-            envelope.scrub(failure)
+            failure.cause = failure.cause and envelope.scrubbed(failure.cause)
             raise

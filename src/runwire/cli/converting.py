@@ -67,16 +67,18 @@ def _decode(file: str, reading: Reading | None, thread_id: str) -> list[Event]:
         raise click.ClickException(
             f"{file} is not a stream in a dialect that can be told. Name one with --from: {known}."
         )
-    arguments = (reading.arguments() if reading else {}) | {
-        "framer": framer_for(body, dialect.framer, dialect.is_model)
-    }
+    arguments = reading.arguments() if reading else {}
+    arguments["framer"] = arguments.get("framer") or framer_for(body, dialect.framer, dialect.is_model)
     if not (reading and reading.is_numbered):  # a recording is in the order in which it was sent, and may be an excerpt
         arguments["order"] = Order("opaque" if dialect.numbering == "auto" else dialect.numbering)
     recording = Recording(dialect, [body], thread_id, time.time_ns() // 1_000_000, **arguments)
     for line in recording.reader.decoder.remarks():
         click.echo(f"{file}: {line}", err=True)
     ending = recording.events[-1]
-    if isinstance(ending, RunFinished) and ending.error and ending.error.code == "upstream_not_a_stream":
+    error = ending.error if isinstance(ending, RunFinished) else None
+    if error and error.code == "upstream_unmapped":
+        raise click.ClickException(f"{file}: {error.message}")
+    if error and error.code == "upstream_not_a_stream":
         other = registry.detect(body)
         hint = f" It looks like {other.name}." if other and other is not dialect else ""
         raise click.ClickException(f"{file} is not a stream in the {dialect.name} dialect.{hint}")

@@ -36,6 +36,9 @@ class Decoder(ABC):
     make the same calls, because a run is taken up after a restart by reading its stream again.
     """
 
+    takes_blanks = False  # whether a payload of white space means something
+    progress = 0  # in a stream without ids, raised on news, which earns a dropped connection further tries
+
     def __init__(self, writer: Writer, options: Any) -> None:
         self.writer = writer
         self.usage = writer.meter()
@@ -68,10 +71,12 @@ class Decoder(ABC):
 @dataclass(frozen=True)
 class HttpRequest:
     path: str  # already quoted; added to the backend's URL
-    body: Any = None
+    body: Any = None  # JSON, or bytes to send as they are
     headers: dict[str, str] = field(default_factory=dict)
     method: str = "POST"
     before: Sequence["HttpRequest"] = ()  # made first, in order; their answers are not read
+    then: Callable[[bytes], "HttpRequest | None"] | None = None  # this one only leads up to what its answer gives
+    otherwise: "HttpRequest | None" = None  # made in place of a rejoin that is refused
     takes_fields: bool = True  # whether the backend's configured `params` and `body` are merged into this body
 
 

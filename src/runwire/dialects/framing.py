@@ -71,19 +71,20 @@ class ServerSentEvents(_Lines):
     def __init__(self) -> None:
         super().__init__()
         self._name = self._id = b""
-        self._data: bytes | bytearray = b""
+        self._data: bytes | bytearray | None = None
 
     def feed(self, data: bytes) -> list[Record]:
         records: list[Record] = []
         name, payload, id = self._name, self._data, self._id
         for line in self._split(data):
             if not line or line.isspace():
-                if payload and not payload.isspace():
-                    records.append((name, payload if type(payload) is bytes else bytes(payload), id))
-                elif id:  # it has a place in the count
-                    records.append((name, b"", id))
-                name = payload = id = b""
-            elif not payload and line[:6] == b"data: ":
+                if type(payload) is bytes:
+                    records.append((name, payload, id))
+                elif payload is not None or id:  # an id alone still has its place in the count
+                    records.append((name, bytes(payload or b""), id))
+                name = id = b""
+                payload = None
+            elif payload is None and line[:6] == b"data: ":
                 payload = line[6:]
             else:
                 field, _, value = line.partition(b":")
@@ -133,8 +134,8 @@ def framer_for(recording: bytes, usual: Callable[[], Framer], fixed: bool) -> Ca
     return JsonLines if start.splitlines()[0].rstrip().endswith(b"}") else WholeBody
 
 
-def _add_line(payload: bytes | bytearray, line: bytes) -> bytes | bytearray:
-    if not payload:
+def _add_line(payload: bytes | bytearray | None, line: bytes) -> bytes | bytearray:
+    if payload is None:
         return line
     if len(payload) + len(line) > MAX_RECORD:
         raise too_large()

@@ -8,11 +8,13 @@ import msgspec
 from runwire.dialects import failures
 from runwire.dialects.base import Dialect
 from runwire.dialects.framing import Framer, Record
-from runwire.dialects.order import Order
+from runwire.dialects.order import Order, number_in
+from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.writer import Writer
 
 _KEEP_ALIVES = {b"ping", b"keepalive", b"keep-alive", b"heartbeat"}  # their payload need not be JSON
+_LONGEST_OPENING = 16  # records
 
 
 class BodyReader:
@@ -33,12 +35,14 @@ class BodyReader:
         self.decoder = dialect.decoder(writer, options or dialect.options())
         self.order = order or Order(dialect.numbering)
         self.failed = False  # by what the backend said, so that another connection would not help
-        self.on_opening: Callable[[Record], None] | None = None  # told the first record, if it has an id
+        self.on_opening: Callable[[list[Record]], None] | None = None  # told the records up to the first with an id
         self._dialect = dialect
         self._new_framer = framer or dialect.framer
         self._framer = self._new_framer()
-        self._number_of = number_of
-        self._recognised = False
+        own_field = getattr(self.decoder, "number_field", None)
+        self._number_of = number_of or (number_in(own_field) if own_field else None)
+        self._opening: list[Record] = []
+        self._recognised = self._torn = False
         self._first = b""
 
     @property
@@ -57,32 +61,42 @@ class BodyReader:
     def feed(self, data: bytes) -> None:
         try:
             self._decode(self._framer.feed(data))
-        except RunFailure:
-            self._fail()
+        except RunFailure as failure:
+            self.note(failure)
             raise
 
     def feed_records(self, records: list[Record]) -> None:
         """For a transport that has its own framing."""
         try:
             self._decode(records)
-        except RunFailure:
-            self._fail()
+        except RunFailure as failure:
+            self.note(failure)
             raise
 
     def body_ended(self, *, cleanly: bool) -> None:
         """Use a last record that lacks its terminator. If it is torn, the stream was cut."""
         try:
-            self._decode([] if self.ended else self._framer.close())
-            if cleanly and self._recognised and not self.ended and not self.order.held:
+            last = [] if self.ended else self._framer.close()
+            # A torn record must not be counted as read, or a new connection would start after it.
+            self._torn |= self.order.engaged and not all(_is_intact(payload) for _, payload, _ in last)
+            self._decode([] if self._torn else last)
+            if cleanly and not self._torn and self._recognised and not self.ended and not self.order.held:
                 self.decoder.body_ended()
         except RunFailure as failure:
             if failure.code not in ("upstream_malformed", "upstream_not_a_stream"):
-                self._fail()
+                self.note(failure)
                 raise
+            self._torn = True
+
+    def note(self, failure: RunFailure) -> None:
+        """The response has failed, unless this is only a gap that another connection might fill."""
+        if not (failure.code == "upstream_gap" and self.order.held):
+            self.failed = True
+            self.decoder.flush()
 
     def reconnected(self) -> None:
-        self._framer = self._new_framer()
-        self.order.held.clear()
+        self._framer, self._torn = self._new_framer(), False
+        self.order.reconnected()
 
     def close(self, cut: RunFailure | None = None) -> None:
         """No more will come; `cut` says why, if the body did not end cleanly."""
@@ -105,27 +119,36 @@ class BodyReader:
             records = [(name, payload, self._number_of(payload)) for name, payload, _ in records]
         try:
             for record in records:
-                for name, payload, _ in self._in_order(record) if record[2] or order.held else (record,):
+                for name, payload, _ in self._in_order(record) if record[2] or order.engaged else (record,):
                     if decoder.ended:
                         return
                     if not self._recognised:
-                        self._first = self._first or payload
+                        self._first = self._first or payload.strip()
                         self._recognised = self._dialect.owns((name, payload, b""))
-                    if payload and (not name or name not in _KEEP_ALIVES):
+                    blank = not payload or (payload.isspace() and not decoder.takes_blanks)
+                    if not blank and (not name or name not in _KEEP_ALIVES):
                         decoder.feed(name, payload)
         except (msgspec.DecodeError, UnicodeError) as error:
             raise (failures.malformed(error, payload) if self._recognised else self._not_a_stream()) from None
 
     def _in_order(self, record: Record) -> list[Record]:
+        if not record[2] and record[0] in _KEEP_ALIVES:
+            return []
         ready = self.order.accept(record)
-        if ready and self.on_opening and not self._first:
-            on_opening, self.on_opening = self.on_opening, None
-            on_opening(ready[0])
+        if ready and (on_opening := self.on_opening):
+            self._opening.append(ready[0])
+            if ready[0][2] or len(self._opening) == _LONGEST_OPENING:
+                self.on_opening = None
+            if ready[0][2]:
+                on_opening(self._opening)
         return ready
-
-    def _fail(self) -> None:
-        self.failed = True
-        self.decoder.flush()
 
     def _not_a_stream(self) -> RunFailure:
         return failures.not_a_stream(self._dialect.name, self._first or self._framer.stray)
+
+
+def _is_intact(payload: bytes) -> bool:
+    try:
+        return payload.strip() == b"[DONE]" or isinstance(jsontext.parse(payload, jsontext.ANY), dict | list | str)
+    except msgspec.DecodeError:
+        return False

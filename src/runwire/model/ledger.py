@@ -40,7 +40,8 @@ class Ledger:
         self.calls: dict[str, OpenCall] = {}  # those with no result yet
         self.questions: list[InterruptRaised] = []
         self.usages: list[Usage] = []
-        self.surfaces = Surfaces(history.surfaces if history else None, catalogs)
+        self.surfaces = Surfaces(history.surfaces, catalogs, history.messages) if history else Surfaces(None, catalogs)
+        self.withdrawals = 0
         self.memos: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self.unsaved: defaultdict[str, dict[str, Any]] = defaultdict(dict)  # rides on the next event
 

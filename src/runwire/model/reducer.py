@@ -56,6 +56,7 @@ class Reducer:
         self._custom: dict[object, CustomData] = {}
         self._states = States()
         self._surfaces = Surfaces()
+        self._drawing: set[str] = set()  # the messages with A2UI blocks
         self._discarded: set[str] = set()
         # Deltas are joined when a view is asked for; adding each to a string would be quadratic.
         self._text: defaultdict[str, list[str]] = defaultdict(list)
@@ -93,9 +94,15 @@ class Reducer:
         self._arguments.clear()
         for namespace, subagent in self._subagents.items():
             subagent.state = self._states.get(namespace)
+        messages = [message for message in self._messages.values() if message.id not in self._discarded]
+        if self._discarded & self._drawing:  # what a discarded message drew goes with it
+            self._drawing -= self._discarded
+            self._surfaces = Surfaces()
+            for block in (block for m in messages if m.id in self._drawing for block in m.blocks if block.kind == "ui"):
+                self._surfaces.apply(block.data)
         return View(
             seq=self._seq,
-            messages=[message for message in self._messages.values() if message.id not in self._discarded],
+            messages=messages,
             tool_calls=[call for call in self._calls.values() if call.message_id not in self._discarded],
             state=self._states.get((), {}),
             subagents=list(self._subagents.values()),
@@ -130,6 +137,7 @@ class Reducer:
                 message.blocks.append(opened)
                 if event.kind == "ui" and message.role == "assistant":
                     self._surfaces.apply(event.data)
+                    self._drawing.add(message.id)
             case ev.BlockFinished() if block := self._blocks.get(event.block_id):
                 block.open = False
                 block.private = event.private

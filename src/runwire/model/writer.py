@@ -9,7 +9,7 @@ import jsonpointer
 import msgspec
 
 from runwire.model import events as ev
-from runwire.model import jsontext
+from runwire.model import jsontext, surfaces
 from runwire.model.errors import RunFailure
 from runwire.model.events import Private, RunEnding, ToolEnding
 from runwire.model.ledger import Ledger, Scope
@@ -126,10 +126,21 @@ class Writer(MessageWriter):
         """Data on the channel `custom:NAME`. It replaces earlier data with its `id`; transient data is not stored."""
         self.emit(ev.Custom(data, id, transient, channel=f"custom:{_plain(name) or 'data'}"))
 
-    def ui(self, message: Any) -> None:
+    def ui(self, message: Any, private: Private | None = None) -> None:
         """An A2UI message, in version 0.8 or 0.9."""
-        for accepted in self.ledger.surfaces.accept(_copy(message)):
-            self.block("ui", data=accepted).close()
+        message = _copy(message)
+        for n, accepted in enumerate(self.ledger.surfaces.accept(message)):
+            original = None if n else surfaces.original(message)
+            self.block("ui", data=accepted).close((original or {}) | (private or {}) or None)
+
+    def withdraw(self, message_ids: Sequence[str], reason: str) -> None:
+        """The backend takes back messages of this run that have ended. Views and later requests leave them out."""
+        if self.scope.previous in message_ids:
+            self.scope.previous = None
+        self.ledger.withdrawals += 1
+        retrying = ev.RunRetrying(1 + self.ledger.withdrawals, reason=reason, discarded=tuple(message_ids))
+        retrying.private = {"relayed": True}  # a replay of the backend's stream makes it again
+        self.ledger.put(retrying, ())
 
     def ask(
         self,

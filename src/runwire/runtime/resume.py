@@ -41,7 +41,8 @@ def take_up(
         return None
     request = request_of(started, asked := Reducer(e for e in branch if e.seq < started.seq + given))
     # An attempt that was given up is not sent again, so a replay begins after the last of those.
-    retried = (event.seq for event in tree.events_of(run_id) if type(event) is ev.RunRetrying)
+    retries = (event for event in tree.events_of(run_id) if type(event) is ev.RunRetrying)
+    retried = (event.seq for event in retries if "relayed" not in (event.private or {}))
     begins = max(retried, default=started.seq + given - 1)
     logged = [event for event in branch if event.seq > begins and event.run_id == run_id]
     replaying = ReplayOutbox(committer, thread, run_id, tree.ids - Tree.ids_in(logged), whole, logged, grammar)

@@ -1,13 +1,19 @@
 """What a transport is given, and what it does."""
 
+import asyncio
+from collections.abc import Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Protocol
 
+import msgspec
 from yarl import URL
 
 from runwire.backends.settings import BackendSettings
+from runwire.dialects.framing import Record, ServerSentEvents
 from runwire.dialects.reader import BodyReader
+from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 
 _AFTER_FINISH = 5.0  # seconds to wait for usage and the terminal marker, once the backend has said why it stopped
@@ -23,11 +29,31 @@ class Outgoing:
     headers: dict[str, str]
     body: Any  # JSON, or None
     data: bytes | None  # the same, encoded
+    otherwise: "Outgoing | None" = None  # made in its place if it is refused
+
+
+def unsent(failure: RunFailure) -> RunFailure:
+    failure.unsent = True
+    return failure
 
 
 def timed_out(setting: str, seconds: float) -> RunFailure:
     message = f"The backend was silent for longer than its {setting} of {seconds:g} s."
     return RunFailure("upstream_timeout", message, retryable=True)
+
+
+def records_in(message: bytes, *, quoted: bool = False) -> list[Record]:
+    """A message is one record. One that needs a name or an id is written as it would be in SSE.
+
+    With `quoted`, it was a value within JSON: a string holds the message, and null is none.
+    """
+    if quoted and message.startswith((b'"', b"null")):
+        with suppress(msgspec.DecodeError):  # the decoder refuses it in its turn
+            # Half a surrogate pair goes back to being an escape, to be joined with the next record's half.
+            message = (jsontext.parse(message, jsontext.ANY) or "").encode(errors="backslashreplace")
+    if message.startswith((b"event:", b"data:", b"id:", b":")):
+        return ServerSentEvents().feed(message + b"\r\r")
+    return [(b"", message, b"")] if message and not message.isspace() else []
 
 
 class Watch:
@@ -40,27 +66,60 @@ class Watch:
         self._is_model = is_model
         self._began = monotonic()
         self._gap: tuple[bytes, float] | None = None
+        self._holds = 0
+
+    @property
+    def lasted(self) -> float:
+        """Seconds from the connection's start to its last sign of life."""
+        return (self.heard or self._began) - self._began
+
+    async def hold(self) -> None:
+        """Wait until the run's output is on disk. That time is not the backend's, so no timeout runs."""
+        self._holds += 1
+        try:
+            await self._reader.writer.outbox.drain()
+        finally:
+            self._holds -= 1
+            self.heard, self._gap = monotonic(), None
+
+    async def over(self, reading: Coroutine[Any, Any, RunFailure | None]) -> RunFailure | None:
+        """Run a transport's reading until it ends or a timeout does, with no timer for each message."""
+        task = asyncio.create_task(reading)
+        try:
+            while not task.done():
+                if isinstance(verdict := self.check(), RunFailure):
+                    return verdict
+                await asyncio.wait([task], timeout=verdict)
+            return task.result()
+        finally:
+            if task.cancel():
+                await asyncio.wait([task])
+            if not task.cancelled():
+                task.exception()  # if the run was stopped just as it failed, nobody else will look
 
     def check(self) -> float | RunFailure:
         """How long to wait before asking again, or why to give up."""
         now, order = monotonic(), self._reader.order
+        soonest = min(self._settings.idle_timeout, self._settings.gap_timeout, _LONGEST_WAIT)
+        if self._holds:
+            return soonest
         if not order.held:
             self._gap = None
         elif self._gap is None or self._gap[0] != order.last_id:
             self._gap = order.last_id, now
         elif now - self._gap[1] >= self._settings.gap_timeout:
             return order.gap()
-        setting = "first_byte_timeout" if self.heard is None else "tool_timeout" if self._in_tool() else "idle_timeout"
+        begun = self.heard is not None or self._reader.has_records
+        setting = "first_byte_timeout" if not begun else "tool_timeout" if self._in_tool() else "idle_timeout"
         limit: float = getattr(self._settings, setting)
         if self._reader.is_whole:
             limit = min(limit, _AFTER_FINISH)
         left = (self.heard or self._began) + limit - now
-        soonest = min(self._settings.idle_timeout, self._settings.gap_timeout, _LONGEST_WAIT)
         return min(left, soonest) if left > 0 else timed_out(setting, limit)
 
     def _in_tool(self) -> bool:
         calls = self._reader.writer.open_calls.values()
-        return any(call.block is None and (call.executor == "provider" or not self._is_model) for call in calls)
+        return any(call.executor == "provider" or (call.block is None and not self._is_model) for call in calls)
 
 
 class Transport(Protocol):
