@@ -85,12 +85,13 @@ class OpenCall:
         if self._parts:
             self.settle(free_text=free_text)
 
-    def settle(self, *, free_text: bool = False) -> None:
-        """Like `ready`, where no arguments at all surely mean `{}`."""
+    def settle(self, *, free_text: bool = False, arguments: Any = None) -> None:
+        """Like `ready`, where no arguments at all surely mean `{}`. `arguments` are what the backend made of them."""
         if self.block is None:
             return
         text = self.text.strip()
-        arguments = self.text if free_text else _parse_arguments(text)
+        if arguments is None:
+            arguments = self.text if free_text else _parse_arguments(text)
         if arguments is None or (not text and self._writer.reason in ("length", "content_filter")):
             self.reject()
             return
