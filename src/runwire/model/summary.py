@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from runwire.model import jsontext
+from runwire.model.surfaces import old_surfaces
 from runwire.model.view import ToolCall, View
 
 
@@ -23,10 +24,17 @@ def summarise(view: View) -> dict[str, Any]:
     if view.state != {}:
         summary["state"] = view.state
     if view.surfaces or any(block.kind == "ui" for block in blocks):
-        summary["surfaces"] = {id: {"components": s.components, "data": s.data} for id, s in view.surfaces.items()}
+        summary["surfaces"] = _surfaces(view)
     if refusal := "".join(block.text or "" for block in blocks if block.refusal):
         summary["refusal"] = refusal
     return summary
+
+
+def _surfaces(view: View) -> dict[str, Any]:
+    """As they were sent: one that came in version 0.8 is given in that form, if the view has its private side."""
+    old = old_surfaces(view.messages)
+    sent = {id: old.get(id) or surface for id, surface in view.surfaces.items()}
+    return {id: {"components": surface.components, "data": surface.data} for id, surface in sent.items()}
 
 
 def _is_clients(call: ToolCall) -> bool:
