@@ -113,11 +113,14 @@ class Dialect:
     feedback: Callable[[Request, Target, FeedbackGiven], HttpRequest | None] | None = None
 
     def owns(self, record: Record) -> bool:
+        """`recognises` gets a JSON list under the key `[]`, and any other payload that is no object as `{}`."""
         try:
             value = jsontext.parse(record[1], jsontext.ANY)
         except msgspec.DecodeError:
             value = None
-        return self.recognises(record[0], value if isinstance(value, dict) else {})
+        return self.recognises(
+            record[0], value if isinstance(value, dict) else {"[]": value} if isinstance(value, list) else {}
+        )
 
 
 def model_dialect(

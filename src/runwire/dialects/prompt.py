@@ -236,10 +236,14 @@ def _piece(block: Block, own: bool = False) -> Piece:
     if own and block.private:
         piece.private = block.private
     if block.kind in ("image", "file"):
-        inline = piece.url[5:256].partition(";")[0] if piece.url.startswith("data:") else None
-        guessed = mimetypes.types_map.get(
-            PurePosixPath(block.name or piece.url[:2048].partition("?")[0]).suffix.lower()
-        )
-        fallback = "image/jpeg" if block.kind == "image" else "application/octet-stream"
-        piece.media_type = block.media_type or inline or guessed or fallback
+        piece.media_type = media_type_of(block)
     return piece
+
+
+def media_type_of(block: Block) -> str:
+    url = block.url or ""
+    inline = url[5:256].partition(";")[0] if url.startswith("data:") else None
+    guessed = mimetypes.types_map.get(PurePosixPath(block.name or url[:2048].partition("?")[0]).suffix.lower())
+    return (
+        block.media_type or inline or guessed or ("image/jpeg" if block.kind == "image" else "application/octet-stream")
+    )

@@ -79,7 +79,8 @@ def _reconcile(tree: Tree, current: str | None, messages: list[Input]) -> Plan |
         return _continue(tree, ev.RunStarted(parent_run_id=current), [], messages[answered + 1 :])
     anchor, later = messages[at], [message for message in messages[at + 1 :] if message.role != "assistant"]
     run = holders[anchor.id or ""]
-    stored = [message for message in fold(tree.events_of(run)).messages if not message.namespace]
+    said = (event for event in tree.events_of(run) if isinstance(event, ev.MessageEvent | ev.RunEvent))
+    stored = [message for message in fold(said).messages if not message.namespace]
     place = next((n for n, message in enumerate(stored) if message.id == anchor.id), len(stored) - 1)
     if anchor.role == "user" and stored and stored[place].role == "user" and _differs(anchor, stored[place]):
         return _continue(tree, _fork(tree, run, stored[:place]), [], [anchor, *later])
