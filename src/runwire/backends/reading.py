@@ -1,17 +1,13 @@
 """How a backend's settings say that its streams are to be read."""
 
 from collections.abc import Callable
-from functools import reduce
 from typing import Any
-
-import msgspec
 
 from runwire.backends.settings import BackendSettings, ConfigError, nearest, read
 from runwire.dialects import registry
 from runwire.dialects.framing import Framer, JsonLines, ServerSentEvents, WholeBody
-from runwire.dialects.order import Order
+from runwire.dialects.order import Order, number_in
 from runwire.dialects.reader import BodyReader
-from runwire.model import jsontext
 from runwire.model.writer import Writer
 
 _FRAMERS: dict[str | None, Callable[[], Framer]] = {"sse": ServerSentEvents, "ndjson": JsonLines, "json": WholeBody}
@@ -36,12 +32,5 @@ class Reading:
             "options": self.options,
             "framer": _FRAMERS.get(settings.transport),
             "order": Order(settings.numbering or self.dialect.numbering, settings.first_number),
-            "number_of": self._number_of if settings.number_field else None,
+            "number_of": number_in(settings.number_field) if settings.number_field else None,
         }
-
-    def _number_of(self, payload: bytes) -> bytes:
-        try:
-            keys = (self._settings.number_field or "").split(".")
-            return jsontext.as_text(reduce(dict.get, keys, jsontext.parse(payload, jsontext.ANY))).encode()
-        except (msgspec.DecodeError, TypeError):
-            return b""

@@ -55,6 +55,10 @@ class BackendSettings(Struct, forbid_unknown_fields=True):
     tool_timeout: Seconds = 3600
     gap_timeout: Seconds = 5
 
+    @property
+    def resumes(self) -> bool:
+        return bool(self.resume or self.resume_url)
+
     def api_key(self) -> str | None:
         if self.api_key_env is None:
             return None

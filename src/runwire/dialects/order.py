@@ -1,8 +1,14 @@
 """Dropping repeats and mending disorder, for streams whose records carry ids or numbers."""
 
-from typing import Literal
+from collections import deque
+from collections.abc import Callable
+from functools import cache, reduce
+from typing import Any, Literal
 
-from runwire.dialects.framing import Record
+import msgspec
+
+from runwire.dialects.framing import MAX_RECORD, Record
+from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 
 Numbering = Literal["auto", "opaque", "none"]
@@ -18,63 +24,124 @@ class Order:
     def __init__(self, numbering: Numbering = "auto", first: int | None = None) -> None:
         self.last_id = b""  # of the newest record that was passed on
         self.held: dict[int, list[Record]] = {}
+        self.engaged = False  # it must be shown every record, and not only those with an id
+        self.knows_its_place = True  # a stream that goes on after `last_id` would lose and double nothing
         self._numbering = numbering
         self._first = self._next = first
         self._seen: dict[bytes, int] = {}  # id: the hash of its payload
+        self._held_count = self._held_size = 0
+        self._tail: list[int] = []  # hashes of the records without an id that have followed `last_id`
+        self._repeats: deque[int] = deque()  # those of them that a new connection has yet to send again
+        self._replaying = False  # a new connection has not yet sent an id that is new
+        self._behind = False  # and has gone back to before `last_id`
 
     def accept(self, record: Record) -> list[Record]:
         """The records that can now be read, in order."""
         _, payload, id = record
-        if not id or self._numbering == "none":
-            if not self.held:
-                self.last_id = id or self.last_id
-                return [record]
-            return self._hold(max(self.held), record)
-        if id in self._seen:
-            if self._seen[id] == hash(payload):
-                return []
-            if id != self.last_id:  # a replay, written out afresh
-                return []
-            self._numbering = "none"  # several records share an id, so it tells nothing
+        if not id:
+            return self._accept_unnamed(record)
+        self.engaged = True
+        if self._numbering == "none":
+            return self._hold(max(self.held), record) if self.held else self._passed(record)
+        counted = self._numbering == "auto" and id.isdigit() and len(id) <= _MOST_DIGITS
+        if id not in self._seen:
+            return self._accept_counted(int(id), record) if counted else self._passed(record)
+        if self._replaying:  # it may have been written out afresh, with another timestamp
+            self._behind, self._repeats = id != self.last_id, deque(self._tail)
+        elif self._seen[id] != hash(payload):
+            if counted and id != self.last_id:
+                raise _disorder(f"came twice, with different contents. {_hint('none', 'unique')}", int(id))
+            self._numbering, self.knows_its_place = "none", False  # several records share an id, so it tells nothing
             return self.accept(record)
-        if self._numbering == "auto" and id.isdigit() and len(id) <= _MOST_DIGITS:
-            return self._accept_counted(int(id), record)
-        return [self._passed(record)]
+        return []
+
+    def reconnected(self) -> None:
+        """What follows starts after `last_id`, or earlier."""
+        self.held.clear()
+        self._held_count = self._held_size = 0
+        self._replaying, self._behind, self._repeats = True, False, deque(self._tail)
 
     def gap(self) -> RunFailure:
-        message = (
-            f"Event {self._next} of the backend's stream never came. "
-            'If its ids are not meant to be consecutive, set numbering = "opaque".'
-        )
-        return RunFailure("upstream_gap", message, retryable=True)
+        return _disorder(f"never came. {_hint('opaque', 'consecutive')}", self._next)
+
+    def _accept_unnamed(self, record: Record) -> list[Record]:
+        if self._behind:
+            return []
+        if self._repeats and self._repeats[0] == hash(record[1]):
+            self._repeats.popleft()
+            return []
+        return self._hold(max(self.held), record) if self.held else self._passed(record)
 
     def _accept_counted(self, number: int, record: Record) -> list[Record]:
         if self._next is None or self._first is None:
             self._first = self._next = number
         if number < self._first:
-            message = f"Event {number} of the backend's stream came after later ones had been read. Set first_number."
-            raise RunFailure("upstream_gap", message, retryable=True)
+            raise _disorder(f"came although the first was taken to be {self._first}. Set first_number.", number)
         if number < self._next or number in self.held:
             return []
         if number > self._next:
+            self._behind = False
             return self._hold(number, record)
-        ready = [self._passed(record)]
+        ready = self._passed(record)
         self._next += 1
         while self._next in self.held:
-            ready += map(self._passed, self.held.pop(self._next))
+            for waiting in self.held.pop(self._next):
+                self._held_count -= 1
+                self._held_size -= len(waiting[1])
+                ready += self._passed(waiting)
             self._next += 1
         return ready
 
     def _hold(self, number: int, record: Record) -> list[Record]:
-        waiting = self.held.setdefault(number, [])
-        waiting.append(record)
-        if len(self.held) > WINDOW or len(waiting) > WINDOW:
+        self.held.setdefault(number, []).append(record)
+        self._held_count += 1
+        self._held_size += len(record[1])
+        if self._held_count > WINDOW or self._held_size > MAX_RECORD:
             raise self.gap()
         return []
 
-    def _passed(self, record: Record) -> Record:
-        if id := record[2]:
-            if len(self._seen) == _REMEMBERED:
-                self._seen = dict(list(self._seen.items())[_REMEMBERED // 2 :])
-            self.last_id, self._seen[id] = id, hash(record[1])
-        return record
+    def _passed(self, record: Record) -> list[Record]:
+        _, payload, id = record
+        if not id:
+            if len(self._tail) < _REMEMBERED:
+                self._tail.append(hash(payload))
+            else:
+                self.knows_its_place = False
+            return [record]
+        if len(self._seen) == _REMEMBERED:
+            self._seen = dict(list(self._seen.items())[_REMEMBERED // 2 :])
+        self.last_id, self._seen[id] = id, hash(payload)
+        is_new = True
+        if self._replaying:
+            # The last connection may have ended between this record's data and its id.
+            is_new = not self._repeats or self._repeats[-1] != hash(payload)
+            self._replaying = self._behind = False
+            self._repeats.clear()
+        self._tail.clear()
+        return [record] if is_new else []
+
+
+@cache
+def number_in(path: str) -> Callable[[bytes], bytes]:
+    """Finds a record's id at a dotted path in its JSON, without building the rest."""
+    keys = path.split(".")
+    kind: Any = int | str
+    for key in reversed(keys):
+        kind = msgspec.defstruct("Numbered", [("at", kind)], rename={"at": key}, gc=False)
+    decoder = msgspec.json.Decoder(kind)
+
+    def number_of(payload: bytes) -> bytes:
+        try:
+            return str(reduce(lambda value, _: value.at, keys, jsontext.parse(payload, decoder))).encode()
+        except (msgspec.DecodeError, UnicodeError):
+            return b""
+
+    return number_of
+
+
+def _hint(numbering: Numbering, quality: str) -> str:
+    return f'If its ids are not meant to be {quality}, set numbering = "{numbering}".'
+
+
+def _disorder(what: str, number: int | None) -> RunFailure:
+    return RunFailure("upstream_gap", f"Event {number} of the backend's stream {what}", retryable=True)

@@ -132,7 +132,7 @@ class BodyReader:
             raise (failures.malformed(error, payload) if self._recognised else self._not_a_stream()) from None
 
     def _in_order(self, record: Record) -> list[Record]:
-        if not record[2] and record[0] in _KEEP_ALIVES:
+        if not record[2] and (record[0] in _KEEP_ALIVES or not (record[1].strip() or self.decoder.takes_blanks)):
             return []
         ready = self.order.accept(record)
         if ready and (on_opening := self.on_opening):

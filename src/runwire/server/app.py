@@ -16,7 +16,7 @@ from runwire.model.view import View
 from runwire.protocols.ag_ui.request import RunAgentInput
 from runwire.protocols.native import Answer, Feedback, StartRun
 from runwire.runtime.runtime import Runtime
-from runwire.server import native
+from runwire.server import native, push
 from runwire.server.ag_ui import AgUiApi
 from runwire.server.callers import Callers, Identify
 from runwire.server.http import json_response, problem_response
@@ -60,6 +60,7 @@ def create_app(runtime: Runtime, streams: Streams, identify: Identify | None, or
             Answer,
         ),
         Operation("POST", f"{_THREAD}/feedback", api.give_feedback, 204, body=Feedback),
+        push.operation(runtime, f"{_THREAD}/runs/{{runId}}/push"),
         Operation("GET", _THREAD, api.read_thread, answer=View, query=native.ViewQuery),
         Operation("DELETE", _THREAD, api.erase_thread, 204),
         Operation("GET", "/v1/threads", api.list_threads, answer=native.ThreadList, query=native.ListQuery),

@@ -1,13 +1,12 @@
 """What a transport is given, and what it does."""
 
 import asyncio
+import json
 from collections.abc import Coroutine
-from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any, Protocol
 
-import msgspec
 from yarl import URL
 
 from runwire.backends.settings import BackendSettings
@@ -27,9 +26,8 @@ class Outgoing:
     method: str
     url: URL
     headers: dict[str, str]
-    body: Any  # JSON, or None
+    body: Any
     data: bytes | None  # the same, encoded
-    otherwise: "Outgoing | None" = None  # made in its place if it is refused
 
 
 def unsent(failure: RunFailure) -> RunFailure:
@@ -42,18 +40,19 @@ def timed_out(setting: str, seconds: float) -> RunFailure:
     return RunFailure("upstream_timeout", message, retryable=True)
 
 
-def records_in(message: bytes, *, quoted: bool = False) -> list[Record]:
-    """A message is one record. One that needs a name or an id is written as it would be in SSE.
+def message_of(value: Any) -> bytes:
+    """A message that came as a value within JSON: an object, a string that holds it, or null for none."""
+    try:
+        return b"" if value is None else value.encode() if isinstance(value, str) else jsontext.encode(value)
+    except UnicodeError:  # half a surrogate pair goes back to being an escape, to be joined with the next record's
+        return (value if isinstance(value, str) else json.dumps(value)).encode(errors="backslashreplace")
 
-    With `quoted`, it was a value within JSON: a string holds the message, and null is none.
-    """
-    if quoted and message.startswith((b'"', b"null")):
-        with suppress(msgspec.DecodeError):  # the decoder refuses it in its turn
-            # Half a surrogate pair goes back to being an escape, to be joined with the next record's half.
-            message = (jsontext.parse(message, jsontext.ANY) or "").encode(errors="backslashreplace")
+
+def records_in(message: bytes) -> list[Record]:
+    """A message is one record. One that needs a name or an id is written as it would be in SSE."""
     if message.startswith((b"event:", b"data:", b"id:", b":")):
         return ServerSentEvents().feed(message + b"\r\r")
-    return [(b"", message, b"")] if message and not message.isspace() else []
+    return [(b"", message, b"")] if message else []
 
 
 class Watch:

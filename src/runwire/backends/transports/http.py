@@ -12,9 +12,10 @@ import aiohttp
 from yarl import URL
 
 from runwire.backends.settings import BackendSettings
-from runwire.backends.transports.base import Outgoing, Watch, timed_out
+from runwire.backends.transports.base import Outgoing, Watch, timed_out, unsent
 from runwire.backends.transports.relay import Relay
 from runwire.dialects import failures
+from runwire.dialects.framing import MAX_RECORD, too_large
 from runwire.dialects.reader import BodyReader
 from runwire.model.errors import RunFailure
 
@@ -40,6 +41,7 @@ class Http:
             timeout=aiohttp.ClientTimeout(connect=self.settings.connect_timeout, ceil_threshold=86400),
             headers={"User-Agent": "runwire", "Accept-Encoding": "identity"},
             proxy=self.proxy,
+            middlewares=(_raise_refusals,),
         )
         self._keeper = asyncio.create_task(_close_with_loop(self._session))
         return self._session
@@ -52,19 +54,22 @@ class Http:
         """A request whose answer is not needed."""
         (await self.request(outgoing)).release()
 
+    async def fetch(self, outgoing: Outgoing) -> bytes:
+        """A request's whole answer."""
+        body = bytearray()
+        async with await self.request(outgoing) as response, self.connecting():
+            async for data in response.content.iter_any():
+                body += data
+                if len(body) > MAX_RECORD:
+                    raise too_large()
+        return bytes(body)
+
     async def request(self, outgoing: Outgoing) -> aiohttp.ClientResponse:
         """A 2xx response whose body is still to be read, or `RunFailure`."""
         async with self.connecting():
-            # A redirect is not followed: it would take the key along to another address.
-            response = await self.session.request(
-                outgoing.method, outgoing.url, data=outgoing.data, headers=outgoing.headers, allow_redirects=False
+            return await self.session.request(
+                outgoing.method, outgoing.url, data=outgoing.data, headers=outgoing.headers
             )
-        if 200 <= response.status < 300:
-            return response
-        async with response:
-            failure = failures.reported(await _error_body(response), response.status)
-        failure.retry_after = _seconds(response.headers.get("Retry-After"))
-        raise failure
 
     @asynccontextmanager
     async def connecting(self) -> AsyncIterator[None]:
@@ -73,16 +78,20 @@ class Http:
             async with asyncio.timeout(self.settings.first_byte_timeout):
                 yield
         except aiohttp.ConnectionTimeoutError:
-            raise _unsent(timed_out("connect_timeout", self.settings.connect_timeout)) from None
+            raise unsent(timed_out("connect_timeout", self.settings.connect_timeout)) from None
         except TimeoutError:
             raise timed_out("first_byte_timeout", self.settings.first_byte_timeout) from None
+        except aiohttp.ClientConnectorCertificateError as error:
+            message = "The backend's TLS certificate was refused. For a private authority, set SSL_CERT_FILE."
+            raise RunFailure("upstream_unreachable", message, cause=str(error.certificate_error)) from None
         except aiohttp.ClientError as error:
             message = "runwire could not get an answer from the backend. Check its URL, and that it is running."
             said = error.message if isinstance(error, aiohttp.ClientResponseError) else error  # without its URL
             failure = RunFailure(
                 "upstream_unreachable", message, retryable=True, cause=f"{type(error).__name__}: {said}"
             )
-            raise (_unsent(failure) if isinstance(error, aiohttp.ClientConnectorError) else failure) from None
+            failure.unsent = isinstance(error, aiohttp.ClientConnectorError | aiohttp.ClientHttpProxyError)
+            raise failure from None
 
     async def close(self) -> None:
         if self._session and self._keeper:
@@ -105,9 +114,15 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
-def _unsent(failure: RunFailure) -> RunFailure:
-    failure.unsent = True
-    return failure
+async def _raise_refusals(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+    """A redirect is one too: following it would take the key along to another address."""
+    response = await send(request)
+    if response.status < 300:
+        return response
+    async with response:
+        failure = failures.reported(await _error_body(response), response.status)
+    failure.retry_after = _seconds(response.headers.get("Retry-After"))
+    raise failure
 
 
 async def _error_body(response: aiohttp.ClientResponse) -> bytes:
@@ -131,4 +146,6 @@ def _proxy_for(url: URL) -> URL | None:
     """Looked up once; aiohttp's own `trust_env` would do it on a thread for every request."""
     host = url.host or ""
     proxy = urllib.request.getproxies().get(url.scheme.replace("ws", "http"))
-    return URL(proxy) if proxy and not is_loopback(host) and not urllib.request.proxy_bypass(host) else None
+    if not proxy or is_loopback(host) or urllib.request.proxy_bypass(f"{host}:{url.port}"):
+        return None
+    return URL(proxy if "://" in proxy else f"http://{proxy}")

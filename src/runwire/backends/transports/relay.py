@@ -78,11 +78,10 @@ class Relay(asyncio.Protocol):
         """The backend is ahead of the disk, so it is left to wait."""
         transport.pause_reading()
         try:
-            await self._reader.writer.drain()
+            await self._watch.hold()
         finally:
             if not transport.is_closing():
                 transport.resume_reading()
-        self._watch.heard = monotonic()
 
     def _take(self) -> None:
         content, reader = self._content, self._reader

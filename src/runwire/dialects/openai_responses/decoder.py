@@ -5,7 +5,7 @@ import msgspec
 
 from runwire.dialects import failures
 from runwire.dialects.base import Decoder, ModelOptions
-from runwire.dialects.openai_responses import calls
+from runwire.dialects.openai_responses import background, calls
 from runwire.dialects.openai_responses.items import Item, Message, Opaque, Reasoning
 from runwire.dialects.openai_responses.wire import Event, Header, Identity, Json, Part, Response, Tokens
 from runwire.model import jsontext
@@ -56,6 +56,7 @@ class ResponsesDecoder(Decoder):
         self._unnumbered: deque[calls.Call] = deque()  # tool searches, whose results do not name them
         self._late_secrets: dict[str, Any] = {}
         self._asks_approval = False
+        self.number_field = "sequence_number" if writer.request and background.is_on(writer.request) else None
 
     def feed(self, name: bytes, payload: bytes) -> None:
         if name == b"error":
@@ -108,8 +109,11 @@ class ResponsesDecoder(Decoder):
                 item.cite(part.annotations or ())
         elif kind == _ANNOTATION and event.annotation:
             (self._find("message", index, event.item_id) or self._streaming("message", event)).cite([event.annotation])
-        elif event.response and event.response.usage:
-            self._count(event.response.usage)
+        elif event.response:
+            if event.response.usage:
+                self._count(event.response.usage)
+            if self.number_field and event.response.id:
+                self.writer.checkpoint(response=event.response.id)
 
     def _find(self, type: str, index: int | None, *ids: str | None) -> Item | None:
         """Servers omit, reuse and alter both indexes and ids. Only an id can point to an item that is done."""

@@ -54,6 +54,7 @@ class Incomplete(Wire):
 
 
 class Response(Wire):
+    id: str | None = None
     status: str | None = None
     output: list[Json] | None = None
     usage: Tokens | None = None

@@ -1,0 +1,67 @@
+"""The route to which a backend posts a run's records. The URL's signature stands in for a login."""
+
+from typing import Any
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+
+from runwire.backends.transports.push import Batch, Receipt, Receiver, fingerprint
+from runwire.model.errors import Problem
+from runwire.model.request import Caller
+from runwire.runtime.runtime import Runtime
+from runwire.runtime.thread import Thread
+from runwire.server.http import json_response, problem_response, read_body
+from runwire.server.openapi import Operation
+
+_BATCH = msgspec.json.Decoder(Batch)
+
+
+class Signed(msgspec.Struct):
+    signature: str
+
+
+def operation(runtime: Runtime, path: str) -> Operation:
+    async def push_batch(request: Request) -> Response:
+        """For a backend with the push transport: post a numbered batch of records. A 200 says that it is committed."""
+        run_id, key = request.path_params["runId"], fingerprint(request.query_params.get("signature", ""))
+        try:
+            thread = await runtime.thread(request.path_params["threadId"], Caller())
+        except Problem:
+            raise _unsigned() from None
+        mailbox = thread.run.outbox.mailbox if thread.run and thread.run.id == run_id else None
+        receiver: Receiver | None = (mailbox or {}).get(key)
+        saved = None if receiver else await _checkpoint(runtime, thread, run_id, key)
+        batch = await read_body(request, _BATCH)
+        if receiver and (receipt := await receiver.take(batch)):
+            return json_response(receipt) if (batch.batch or 0) < receipt.next else _out_of_order(receipt.next)
+        taken = (saved or await _checkpoint(runtime, thread, run_id, key)).get("batches")
+        if taken and ((batch.batch or 0) <= taken or not batch.records):
+            return json_response(Receipt(taken + 1, ended=True))
+        if thread.run and thread.run.id == run_id:
+            runtime.check_ready()  # at shutdown the run is left for the next start
+        raise Problem(409, "run_ended", "The run has ended, and takes no more batches. Stop its work.")
+
+    return Operation("POST", path, push_batch, answer=Receipt, query=Signed, body=Batch)
+
+
+async def _checkpoint(runtime: Runtime, thread: Thread, run_id: str, key: str) -> dict[str, Any]:
+    """The last that the log holds about the push with this signature."""
+    tree = await runtime.tree(thread)
+    for event in reversed(tree.events_of(run_id) if run_id in tree.starts else []):
+        for memo in (event.private or {}).get("memo", {}).values():
+            checkpoint: dict[str, Any] = memo.get("checkpoint") or {}
+            if checkpoint.get("push") == key:
+                return checkpoint
+    raise _unsigned()
+
+
+def _unsigned() -> Problem:
+    return Problem(403, "bad_signature", "The signature is not this run's. Post to the URL exactly as it was given.")
+
+
+def _out_of_order(next: int) -> Response:
+    detail = f"Batch {next} comes first. Post it, and those after it, again."
+    document = problem_response(Problem(409, "batch_out_of_order", detail))
+    body = msgspec.json.encode(msgspec.json.decode(document.body) | {"next": next})
+    return Response(body, document.status_code, media_type=document.media_type)
