@@ -1,0 +1,17 @@
+"""Another runwire, through its native API."""
+
+from runwire.dialects.base import Dialect
+from runwire.dialects.framing import ServerSentEvents
+from runwire.dialects.runwire import request
+from runwire.dialects.runwire.decoder import RunwireDecoder
+
+DIALECT = Dialect(
+    "runwire",
+    ServerSentEvents,
+    RunwireDecoder,
+    lambda _, record: record.keys() >= {"type", "channel", "runId"},
+    request.build,
+    rejoin=request.rejoin,
+    cancel=request.cancel,
+    feedback=request.feedback,
+)
