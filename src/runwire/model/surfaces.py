@@ -64,27 +64,28 @@ class Surfaces:
         else:
             accepted = [*self._assume(id), *self._update(id, kind, body)]
         for each in accepted:
-            self.apply(each)
+            self._fold(*next(item for item in each.items() if item[0] != "version"))
         return accepted
 
     def apply(self, message: Any) -> None:
         """Fold one stored message. One for a surface that a selector hid is skipped."""
-        with suppress(
-            RunFailure
-        ):  # an imported log may hold anything, and a selector may hide what a path leads through
-            kind, body = _opened(message)
-            id = body["surfaceId"]
-            if kind == "createSurface":
-                settings = body.get("theme"), body.get("sendDataModel", False)
-                self.by_id[id] = Surface(body.get("catalogId", ""), {}, {}, *settings)
-            elif kind == "deleteSurface":
-                self.by_id.pop(id, None)
-            elif kind == "updateComponents" and id in self.by_id:
-                self._own(id).components.update((component["id"], component) for component in body["components"])
-            elif kind == "updateDataModel" and id in self.by_id:
-                surface, path = self._own(id), data.parse(body.get("path", ""))
-                data.check(surface.data, path)
-                surface.data = data.put(surface.data, path, deepcopy(body.get("value", UNSET)))
+        with suppress(RunFailure):  # an imported log may hold anything
+            self._fold(*_opened(message))
+
+    def _fold(self, kind: str, body: Json) -> None:
+        id = body["surfaceId"]
+        if kind == "createSurface":
+            self.by_id[id] = Surface(
+                body.get("catalogId", ""), {}, {}, body.get("theme"), body.get("sendDataModel", False)
+            )
+        elif kind == "deleteSurface":
+            self.by_id.pop(id, None)
+        elif kind == "updateComponents" and id in self.by_id:
+            self._own(id).components.update((component["id"], component) for component in body["components"])
+        elif kind == "updateDataModel" and id in self.by_id:
+            surface, path = self._own(id), data.parse(body.get("path", ""))
+            data.check(surface.data, path)
+            surface.data = data.put(surface.data, path, deepcopy(body.get("value", UNSET)))
 
     @cached_property
     def _old(self) -> dict[str, old.OldSurface]:
@@ -153,8 +154,8 @@ class Surfaces:
 
 def original(message: Any) -> Private | None:
     """What the first block of an accepted message keeps privately, so that `old_surfaces` can be had from the log."""
-    kind, body = _opened(message)
-    return {_ORIGINAL: {kind: body}} if kind in (*OLD_KINDS, "deleteSurface") else None
+    is_kept = any(message.get(kind) for kind in (*OLD_KINDS, "deleteSurface"))
+    return {_ORIGINAL: dict([_opened(message)])} if is_kept else None
 
 
 def old_surfaces(messages: Sequence["Message"]) -> dict[str, old.OldSurface]:

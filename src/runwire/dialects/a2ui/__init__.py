@@ -44,7 +44,7 @@ def _messages(value: Any) -> list[dict[str, Any]]:
 
 
 def _recognises(name: bytes, value: dict[str, Any]) -> bool:
-    return any(kind in message for message in _messages(value) for kind in _KINDS)
+    return any(kind in message for message in _messages(value.get("[]", value)) for kind in _KINDS)
 
 
 def _request(request: Request, target: Target) -> HttpRequest:

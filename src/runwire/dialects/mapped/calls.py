@@ -17,6 +17,7 @@ class Calls:
         self._clients = {tool.name for tool in writer.request.tools} if writer.request else set()
         self._by_id: dict[str | None, OpenCall] = {}
         self._by_index: dict[str | None, OpenCall] = {}
+        self._begun: set[OpenCall] = set()
         self._latest: OpenCall | None = None
 
     def tool(self, found: dict[str, Any]) -> None:
@@ -56,12 +57,13 @@ class Calls:
                 self._writer.answer(call)
 
     def _waiting(self) -> list[OpenCall]:
-        return [call for call in self._writer.open_calls.values() if call.namespace == self._writer.namespace]
+        return [call for call in self._writer.open_calls.values() if call in self._begun]
 
     def _begin(self, name: str, id: str | None, is_clients: bool) -> OpenCall:
         self._before_call()
         call = self._writer.call(name, id, "client" if is_clients or name in self._clients else "agent")
         self._by_id[id] = call
+        self._begun.add(call)
         return call
 
 

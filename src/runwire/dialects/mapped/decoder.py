@@ -29,7 +29,7 @@ _FINISHES: dict[str, Finish] = {
 }
 _NO_ANSWER = ("remember", "usage", "status", "error", "finish")
 _TEXTS = {"status", "finish", "text", "text_so_far", "reasoning", "reasoning_so_far"}
-_JSON_STARTS = frozenset(b'{["-0123456789tfn \t\r\n')
+_JSON_STARTS = frozenset(b'{["')
 
 
 class MappedDecoder(Decoder):
@@ -77,11 +77,12 @@ class MappedDecoder(Decoder):
         event, rules, error = self._event, self._rules, None
         event.name, event.payload = name, payload
         try:
-            value = jsontext.parse(payload, jsontext.ANY) if payload[0] in _JSON_STARTS else _text(payload)
+            is_json = payload[0] in _JSON_STARTS or payload.lstrip().startswith(b"{")
+            value = jsontext.parse(payload, jsontext.ANY) if is_json else _text(payload)
         except msgspec.DecodeError as caught:
             value, error = _text(payload), caught
         event.value, matched = value, False
-        for each, matchers in rules.by_event.get(name, rules.otherwise):
+        for each, matchers in rules.by_data.get(payload) or rules.by_event.get(name, rules.otherwise):
             if each is None:
                 matched |= self._apply(matchers, value)
             elif (items := each(value, event)) is not None:
@@ -93,7 +94,7 @@ class MappedDecoder(Decoder):
             self._end()
         elif not matched and not payload.isspace():
             self._unmatched.add(event, value)
-            if name == b"error" or (isinstance(value, dict) and value.get("error")):
+            if name == b"error" or (isinstance(value, dict) and (value.get("error") or value.get("type") == "error")):
                 raise failures.reported(payload)
             if error and payload.lstrip().startswith(b"{"):
                 raise error
@@ -130,6 +131,8 @@ class MappedDecoder(Decoder):
                 if found:
                     matched = True
                     self._is_ending |= matcher.end
+                    if matcher.ignore:
+                        break
         return matched
 
     def _end(self) -> None:

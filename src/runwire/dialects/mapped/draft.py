@@ -4,7 +4,7 @@ from typing import Literal
 
 from runwire.model.writer import Writer
 
-_FREE_REWRITES = 3
+_MAX_COPIES = 8  # of the text, in all the versions that were taken back
 
 
 class Draft:
@@ -17,8 +17,7 @@ class Draft:
         self._shown: list[str] = []
         self._held: list[str] = []  # a rewrite that is not yet shown
         self._before: tuple[str, ...] = ()  # what stood before the last tool call: all of it, and its last stretch
-        self._rewrites = 0
-        self._rewritten_at = 0  # characters
+        self._rewritten = 0  # characters
 
     def add(self, delta: str) -> None:
         if self._held:
@@ -42,14 +41,14 @@ class Draft:
             self._shown = [text]
             return
         self._held = [text]
-        # One that rewrites at every event would fill the log with copies, so it is shown each time it has doubled.
-        if self._rewrites < _FREE_REWRITES or len(text) >= 2 * self._rewritten_at:
+        # One that rewrites at every event would fill the log with copies, so it waits until it has grown.
+        if self._rewritten < _MAX_COPIES * len(text):
             self.flush()
 
     def flush(self) -> None:
         if self._held:
             text, self._held, self._shown = "".join(self._held), [], []
-            self._rewrites, self._rewritten_at = self._rewrites + 1, len(text)
+            self._rewritten += len(text)
             taken_back = self._lane.message()
             self._lane.end_message()
             self._lane.withdraw([taken_back], "rewritten")

@@ -1,15 +1,8 @@
 """A conversation as plain roles and texts."""
 
-from runwire.dialects.prompt import action_text, unsupported
+from runwire.dialects.handover import words
+from runwire.dialects.prompt import unsupported
 from runwire.model.request import Request
-from runwire.model.view import Message
-
-
-def said(message: Message) -> str:
-    if message.role != "user":
-        return message.text
-    parts = (action_text(block) if block.kind == "ui" else block.text for block in message.blocks)
-    return "\n\n".join(filter(None, parts))
 
 
 def spoken(request: Request, dialect: str, *, with_input: bool = True) -> list[dict[str, str]]:
@@ -20,7 +13,7 @@ def spoken(request: Request, dialect: str, *, with_input: bool = True) -> list[d
     left_out = set() if with_input else {message.id for message in inputs}
     turns: list[tuple[str, list[str]]] = []
     for message in request.history.messages:
-        if not message.namespace and message.id not in left_out and (text := said(message)):
+        if not message.namespace and message.id not in left_out and (text := words(message)):
             if not turns or turns[-1][0] != message.role:
                 turns.append((message.role, []))
             turns[-1][1].append(text)

@@ -59,8 +59,8 @@ class Counts(Table):
 class Rule(Table):
     event: str | list[str] | None = None
     data: str | None = None
-    when: dict[str, Any] = {}
-    has: str | list[str] = []
+    when: dict[str, Any] = msgspec.field(default_factory=dict)
+    has: str | list[str] | None = None
     each: str | None = None
     remember: dict[str, Any] | None = None
     usage: Counts | None = None
@@ -83,8 +83,6 @@ class Rule(Table):
         outputs = self.outputs
         if not (outputs or self.end or self.ignore):
             raise ValueError(f"a rule must give one of {', '.join(OUTPUTS)}, or set end or ignore")
-        if not (self.event or self.data or self.when or self.has or any(template.names_in(outputs))):
-            raise ValueError("this rule would match every event. Give it an event, data, when or has")
         for path in (*paths.listed(self.has), *paths.flattened(self.when), self.each or "."):
             if not path or "{" in path:
                 raise ValueError(f"when, has and each take bare paths, such as choices.0.text, and not {path!r}")
@@ -93,6 +91,8 @@ class Rule(Table):
             may_be_fixed |= key.startswith(("state.", "ui.", "remember.", "tool.arguments.", "result.value."))
             if isinstance(value, str) and _BARE_PATH.fullmatch(value) and not may_be_fixed:
                 raise ValueError(f'{key} is a template. To take a field of the event, write "{{{{{value}}}}}"')
+        if not (self.event or self.data or self.when or self.has or any(template.names_in(outputs))):
+            raise ValueError("this rule would match every event. Give it an event, data, when or has")
 
     @property
     def outputs(self) -> dict[str, Any]:
@@ -105,7 +105,7 @@ class Mapping(Options, dict=True):
     path: str = ""
     request: dict[str, Any] | list[Any] | None = None
     message: Any = None  # the form of each message in the history, if not role and content
-    roles: dict[str, str] = {}
+    roles: dict[str, str] = msgspec.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not self.rules:

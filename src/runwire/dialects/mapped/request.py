@@ -6,9 +6,10 @@ from urllib.parse import quote
 
 import msgspec
 
+from runwire.dialects import handover
 from runwire.dialects.base import HttpRequest, Target
 from runwire.dialects.mapped import paths
-from runwire.dialects.mapped.history import said, spoken
+from runwire.dialects.mapped.history import spoken
 from runwire.dialects.mapped.options import Mapping
 from runwire.model import jsontext, template
 from runwire.model.errors import RunFailure
@@ -40,12 +41,12 @@ def build(request: Request, target: Target) -> HttpRequest:
 
 def _values(request: Request, mapping: Mapping) -> dict[str, Any]:
     history = spoken(request, "mapped", with_input=False)
-    text = "\n\n".join(filter(None, map(said, request.inputs)))
+    text = "\n\n".join(filter(None, map(handover.words, request.inputs)))
     memo = {} if request.branched else request.memo
     if not mapping.sends & {"history", "messages"}:
         if mapping.sends & {"remembered", "conversation_id"}:
             if history and not memo.get("conversation" if "conversation_id" in mapping.sends else "remembered"):
-                text = _with_transcript(history, text)
+                text = f"{handover.transcript(request)}\n\n{text}"
         elif "thread_id" in mapping.sends:
             _require_one_branch(request)
     calls = {call.id: call for call in request.history.tool_calls}
@@ -80,11 +81,6 @@ def _require_one_branch(request: Request) -> None:
             "Its mapping can send {{conversation_id}} in place of {{thread_id}}."
         )
         raise RunFailure("cannot_branch", message)
-
-
-def _with_transcript(history: list[dict[str, str]], text: str) -> str:
-    turns = "\n\n".join(f"{turn['role']}: {turn['content']}" for turn in history)
-    return f"[The conversation so far]\n{turns}\n\n[The new message]\n{text}"
 
 
 def _shaped(turn: dict[str, str], mapping: Mapping) -> Any:

@@ -8,16 +8,16 @@ from runwire.dialects.mapped.paths import Getter
 
 
 class Matcher:
-    __slots__ = ("end", "has", "is_bare", "outputs", "when")
+    __slots__ = ("end", "has", "ignore", "is_bare", "outputs", "when")
 
     def __init__(self, rule: Rule) -> None:
-        when = paths.flattened(rule.when) | ({} if rule.data is None else {"$data": rule.data})
+        when = paths.flattened(rule.when) | ({"$event": rule.event} if rule.data and rule.event else {})
         self.when = [(paths.getter(path), paths.listed(wanted)) for path, wanted in when.items()]
         self.has = [paths.getter(path) for path in paths.listed(rule.has)]
         self.outputs = [(key, paths.filler(form)) for key, form in rule.outputs.items()]
-        self.end = rule.end
+        self.end, self.ignore = rule.end, rule.ignore
         # Whether its conditions are enough for a match, though it finds nothing to give.
-        self.is_bare = (rule.end or rule.ignore) and bool(rule.event or self.when or self.has)
+        self.is_bare = (rule.end or rule.ignore) and bool(rule.event or rule.data or self.when or self.has)
 
 
 Group = tuple[Getter | None, list[Matcher]]  # rules in a row that run over the same list, or over none
@@ -27,8 +27,12 @@ class Rules:
     def __init__(self, mapping: Mapping) -> None:
         compiled = [(rule, Matcher(rule)) for rule in mapping.rules]
 
-        def groups(name: str | None) -> list[Group]:
-            fitting = [pair for pair in compiled if not pair[0].event or name in paths.listed(pair[0].event)]
+        def groups(name: str | None, data: str | None = None) -> list[Group]:
+            fitting = [
+                (rule, matcher)
+                for rule, matcher in compiled
+                if rule.data == data and (data or not rule.event or name in paths.listed(rule.event))
+            ]
             return [
                 (paths.getter(each) if each else None, [matcher for _, matcher in pairs])
                 for each, pairs in groupby(fitting, lambda pair: pair[0].each)
@@ -36,6 +40,7 @@ class Rules:
 
         self.by_event = {name.encode(): groups(name) for rule in mapping.rules for name in paths.listed(rule.event)}
         self.by_event[b""] = groups("message")  # what SSE calls an event without a name
+        self.by_data = {rule.data.encode(): groups(None, rule.data) for rule in mapping.rules if rule.data}
         self.otherwise = groups(None)
         self.gives = {key for rule in mapping.rules for key in rule.outputs}
         self.has_end = any(rule.end for rule in mapping.rules)

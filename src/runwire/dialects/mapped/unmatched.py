@@ -26,7 +26,9 @@ class Unmatched:
             group = "others"
         self.counts[group] += 1
         if group not in self._samples:
-            self._samples[group] = _short(repr(item) if is_item else event.payload[:1000].decode(errors="replace"))
+            self._samples[group] = _short(
+                jsontext.dumps(item) if is_item else event.payload[:1000].decode(errors="replace")
+            )
 
     def lines(self) -> list[str]:
         return [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from runwire.model.a2ui import basic
 from runwire.model.a2ui.base import Json, invalid, named
-from runwire.model.a2ui.schema import fault, parts_of
+from runwire.model.a2ui.schema import NUMBER, fault, parts_of, record
 
 
 class Catalogs:
@@ -26,7 +26,7 @@ class Catalogs:
         which = f"the {named(name)} component {named(component['id'])}"
         try:
             schema = _schema_in(document, name) or (basic.COMPONENTS.get(name) if catalog_id in basic.IDS else None)
-            problem = fault(component, schema, document)
+            problem = fault(component, schema or record(weight=NUMBER), document)
         except (AttributeError, TypeError, RecursionError):
             raise invalid(f"the catalog's schema for {which} cannot be read") from None
         if problem:
