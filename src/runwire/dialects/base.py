@@ -37,6 +37,7 @@ class Decoder(ABC):
     """
 
     takes_blanks = False  # whether a payload of white space means something
+    number_field: str | None = None  # where its records carry their own count
     progress = 0  # in a stream without ids, raised on news, which earns a dropped connection further tries
 
     def __init__(self, writer: Writer, options: Any) -> None:

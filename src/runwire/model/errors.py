@@ -6,11 +6,12 @@ import logging
 class Problem(Exception):
     """A refusal that changed nothing. `detail` names the cause and the fix, and is safe to show."""
 
-    def __init__(self, status: int, code: str, detail: str) -> None:
+    def __init__(self, status: int, code: str, detail: str, **members: object) -> None:
         super().__init__(detail)
         self.status = status
         self.code = code
         self.detail = detail
+        self.members = members  # further members of the problem document
 
 
 class RunFailure(Exception):

@@ -1,7 +1,7 @@
 """What the writers of one run share."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from runwire.model.events import Event, InterruptRaised, Namespace, Usage
@@ -42,6 +42,7 @@ class Ledger:
         self.usages: list[Usage] = []
         self.surfaces = Surfaces(history.surfaces, catalogs, history.messages) if history else Surfaces(None, catalogs)
         self.withdrawals = 0
+        self.scrubbers: list[Callable[[str], str]] = []  # each takes credentials out of a failure's cause
         self.memos: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self.unsaved: defaultdict[str, dict[str, Any]] = defaultdict(dict)  # rides on the next event
 
@@ -51,6 +52,11 @@ class Ledger:
             unsaved, self.unsaved = self.unsaved, defaultdict(dict)
             event.private = (event.private or {}) | {"memo": dict(unsaved)}
         self.outbox.put(event)
+
+    def scrubbed(self, text: str) -> str:
+        for scrub in self.scrubbers:
+            text = scrub(text)
+        return text
 
     def usage(self) -> Usage | None:
         total = Usage()

@@ -37,6 +37,19 @@ class Surface(Record):
     theme: Any = None
     send_data_model: bool = False
 
+    def redraw(self, id: str) -> list[Json]:
+        """The fewest messages that make this surface."""
+        settings = {"catalogId": self.catalog_id, "theme": self.theme, "sendDataModel": self.send_data_model}
+        return [
+            message_of("createSurface", id, **{key: value for key, value in settings.items() if value}),
+            *self.contents(id),
+        ]
+
+    def contents(self, id: str) -> list[Json]:
+        components = list(self.components.values())
+        messages = [message_of("updateComponents", id, components=components)] if components else []
+        return messages + ([message_of("updateDataModel", id, path="/", value=self.data)] if self.data != {} else [])
+
 
 class Surfaces:
     def __init__(
@@ -112,14 +125,9 @@ class Surfaces:
         settings = catalog_id, body.get("theme"), body.get("sendDataModel", False)
         if settings == (surface.catalog_id, surface.theme, surface.send_data_model):
             return []
-        messages = [message_of("deleteSurface", id), created]
-        if components := list(surface.components.values()):
-            for component in components:
-                self._catalogs.check(catalog_id, component, any_name=any_name)
-            messages.append(message_of("updateComponents", id, components=components))
-        if surface.data != {}:
-            messages.append(message_of("updateDataModel", id, path="/", value=surface.data))
-        return messages
+        for component in surface.components.values():
+            self._catalogs.check(catalog_id, component, any_name=any_name)
+        return [message_of("deleteSurface", id), created, *surface.contents(id)]
 
     def _update(self, id: str, kind: str, body: Json, *, any_name: bool = False) -> list[Json]:
         surface = self.by_id.get(id) or Surface(self._catalogs.resolve(None), {}, {})

@@ -221,7 +221,7 @@ class Writer(MessageWriter):
         for name in scope.steps[::-1]:
             self.end_step(name)
         error = ev.Error(failure.code, failure.message, failure.retryable) if failure else None
-        cause = {"cause": failure.cause} if failure and failure.cause else {}
+        cause = {"cause": ledger.scrubbed(failure.cause)} if failure and failure.cause else {}
         if self.namespace:
             self.emit(ev.SubagentFinished(status, error, private=cause or None))
             del ledger.scopes[self.namespace[:-1]].children[self.namespace]

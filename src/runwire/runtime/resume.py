@@ -77,6 +77,7 @@ class ReplayOutbox(LiveOutbox):
         self._matched: defaultdict[str, int] = defaultdict(int)  # characters of each text
         self._closed = {_owner(e) for e in logged if isinstance(e, ev.BlockFinished | ev.ToolReady | ev.ToolFinished)}
         self._given_up = False
+        self._checked: list[Event] = []  # taken early, in order to be compared
 
     def put(self, event: Event) -> None:
         if self._given_up:  # the writer's idea of what is open is behind the log's
@@ -92,15 +93,17 @@ class ReplayOutbox(LiveOutbox):
             self._expected.popleft()
 
     def take(self) -> list[Event]:
-        return [
-            event
-            for event in super().take()
-            if not isinstance(event, ev.BlockDelta | ev.ToolDelta) or self._is_new(event)
-        ]
+        checked, self._checked = self._checked, []
+        for event in super().take():
+            if not isinstance(event, ev.BlockDelta | ev.ToolDelta) or self._is_new(event):
+                checked.append(event)
+        return checked
 
     def check_caught_up(self) -> None:
         """A stream that has ended may leave only closing events to be matched, as when it was stopped just then."""
-        if any(isinstance(event, ev.BlockStarted) for event in self._expected):
+        self._checked = self.take()
+        shorter = any(self._matched[owner] < len(text) for owner, text in self._texts.items())
+        if shorter or any(isinstance(event, ev.BlockStarted) for event in self._expected):
             raise _diverged()
 
     def give_up_catching_up(self) -> None:

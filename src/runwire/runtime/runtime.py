@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Coroutine, Iterable
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
@@ -15,6 +16,7 @@ from runwire.model.errors import Problem, RunFailure, failure_from
 from runwire.model.grammar import Grammar, GrammarError
 from runwire.model.reducer import Reducer
 from runwire.model.request import Caller, Start
+from runwire.model.surfaces import Surface
 from runwire.model.tree import Tree
 from runwire.runtime.agent import Agent
 from runwire.runtime.committer import Committer, LiveOutbox
@@ -40,6 +42,7 @@ class Started:
     run_id: str | None
     is_new: bool = False
     transients_seen: int | None = None
+    surfaces: dict[str, Surface] | None = None  # as they stood before a new run
 
     @property
     def before(self) -> int:
@@ -216,6 +219,7 @@ class Runtime:
                 raise
             thread.owner = thread.owner if thread.seq else start.caller.owner
             started = Started(thread, tree, run.id, is_new=True, transients_seen=thread.transient_count)
+            started.surfaces = deepcopy(run.request.history.surfaces)
             self._activate(thread, run, work)
         await self._committer.committed()
         return started

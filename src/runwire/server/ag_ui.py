@@ -28,7 +28,8 @@ class AgUiApi:
         started = await self._runtime.start(given.start(request.path_params["agent"], caller))
         thread, following = started.thread, started.run_id
         if started.is_new:
-            cursor, encoder = started.before, Encoder(thread.id, following, {message.id for message in given.messages})
+            held = {message.id for message in given.messages}
+            cursor, encoder = started.before, Encoder(thread.id, following, held, started.surfaces)
             first = encoder.start()
         else:
             tree = await self._runtime.tree(thread, tree=started.tree)

@@ -79,4 +79,9 @@ def problem_response(error: Exception) -> Response:
     title = HTTPStatus(problem.status).phrase
     document = ProblemDocument("about:blank", title, problem.status, problem.code, problem.detail)
     headers = {"Retry-After": "1"} if problem.status == 503 else getattr(error, "headers", None)
-    return Response(jsontext.storable(document), problem.status, headers, "application/problem+json")
+    return Response(
+        jsontext.storable(msgspec.to_builtins(document) | problem.members),
+        problem.status,
+        headers,
+        "application/problem+json",
+    )

@@ -6,6 +6,7 @@ from runwire.model import events as ev
 from runwire.model.events import Event
 from runwire.model.jsontext import as_text, encode
 from runwire.model.reducer import block_of
+from runwire.model.surfaces import Surface, Surfaces
 from runwire.model.view import Block, Interrupt, Run, View
 from runwire.protocols import sse
 from runwire.protocols.ag_ui import messages
@@ -20,13 +21,16 @@ _OWNS_ACTIVITIES = {
 class Encoder:
     """Text and reasoning start with their first delta, so that an empty block makes no empty message."""
 
-    def __init__(self, thread_id: str, run_id: str | None, held: Collection[str] = ()) -> None:
+    def __init__(
+        self, thread_id: str, run_id: str | None, held: Collection[str] = (), surfaces: dict[str, Surface] | None = None
+    ) -> None:
         """`held` are the ids of the messages that the client sent, which it would double if they came back."""
         self._ids = {"threadId": thread_id, "runId": run_id or "history"}
         self.views: dict[int, View] = {}  # by seq: the thread just after each retry that discards something
         self._questions: dict[str, Json] = {}
         self._reasoning: list[str] = []  # that was sent
-        self._surfaces: dict[str, list[Json]] = {}
+        self._surfaces = Surfaces(surfaces)
+        self._drawn: dict[str, Json] = {}
         self._held = held
         self._out: list[Json] = []
         self._answers: set[str] = set()  # the model's open messages
@@ -52,7 +56,7 @@ class Encoder:
         if all(message["role"] != "reasoning" for message in shown):
             shown += [{"id": id, "role": "reasoning", "content": ""} for id in self._reasoning]
         self._send("MESSAGES_SNAPSHOT", messages=shown, metadata=_OWNS_ACTIVITIES)
-        self._surfaces = messages.surface_operations(view)
+        self._surfaces = Surfaces(view.surfaces)
         self._questions = {asked.id: _question(asked) for asked in view.interrupts if asked.status == "open"}
         if view.state != {}:
             self._send("STATE_SNAPSHOT", snapshot=view.state)
@@ -82,6 +86,8 @@ class Encoder:
                     self._add_text(event, *target)
             elif isinstance(event, ev.InterruptRaised):
                 self._questions[event.interrupt_id] = _question(event)
+            elif isinstance(event, ev.BlockStarted) and event.kind == "ui" and "kind" not in (event.data or {}):
+                self._draw(block_of(event))  # one with a `kind` is the user's action
             elif event.namespace:
                 continue
             elif isinstance(event, ev.MessageEvent):
@@ -115,11 +121,8 @@ class Encoder:
             case ev.BlockStarted() if event.message_id in self._answers:
                 block = block_of(event)
                 self._aim(block, event.message_id)
-                if block.kind == "ui":
-                    surface_id = messages.add_operation(self._surfaces, block.data)
-                    self._send_activity(messages.surface_activity(surface_id, self._surfaces[surface_id]))
-                elif content := messages.activity(block):
-                    self._send_activity({"id": block.id, "activityType": block.kind, "content": content})
+                if content := messages.activity(block):
+                    self._out.append(_activity({"id": block.id, "activityType": block.kind, "content": content}))
             case ev.BlockFinished() if self._targets.pop(event.block_id, None) and event.block_id in self._started:
                 self._started.remove(event.block_id)
                 self._send("REASONING_MESSAGE_END", messageId=event.block_id)
@@ -219,20 +222,28 @@ class Encoder:
             outcome["pendingToolCallIds"] = list(self._pending)
         self._send("RUN_FINISHED", **self._ids, outcome=outcome, **extras)
 
-    def _send_activity(self, activity: Json) -> None:
-        self._send(
-            "ACTIVITY_SNAPSHOT",
-            messageId=activity["id"],
-            activityType=activity["activityType"],
-            content=activity["content"],
-        )
+    def _draw(self, block: Block) -> None:
+        """However often a surface changes within one commit, it is sent once."""
+        self._surfaces.apply(block.data)
+        id = messages.surface_id_of(block)
+        if id not in self._drawn:
+            self._drawn[id] = {}
+            self._out.append(self._drawn[id])
 
     def _send(self, type: str, **fields: object) -> None:
         self._out.append({"type": type, **fields})
 
     def _take(self) -> bytes:
+        while self._drawn:
+            id, event = self._drawn.popitem()
+            event |= _activity(messages.surface_activity(id, self._surfaces.by_id.get(id)))
         out, self._out = self._out, []
         return sse.frames(out)
+
+
+def _activity(message: Json) -> Json:
+    named = {"messageId": message["id"], "activityType": message["activityType"]}
+    return {"type": "ACTIVITY_SNAPSHOT", **named, "content": message["content"]}
 
 
 def _question(asked: Interrupt | ev.InterruptRaised) -> Json:

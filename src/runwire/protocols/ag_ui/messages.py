@@ -3,6 +3,8 @@
 from typing import Any
 
 from runwire.model import jsontext
+from runwire.model.a2ui.base import message_of
+from runwire.model.surfaces import Surface
 from runwire.model.view import Block, Message, ToolCall, View
 from runwire.protocols.ag_ui.request import LEFT_OUT
 
@@ -33,42 +35,28 @@ def activity(block: Block) -> Json | None:
     return ({"note": _TOO_LARGE} if _size(content) > MAX_FRAME else content) or None
 
 
-def add_operation(surfaces: dict[str, list[Json]], operation: Json) -> str:
-    """An A2UI surface is one activity, which holds all of its messages so far. Returns the surface's id."""
-    surface_id = _surface_id(operation)
-    if "createSurface" in operation:
-        surfaces.pop(surface_id, None)
-    surfaces.setdefault(surface_id, []).append(operation)
-    return surface_id
+def surface_id_of(block: Block) -> str:
+    bodies = block.data.values() if isinstance(block.data, dict) else ()
+    return next((str(body.get("surfaceId")) for body in bodies if isinstance(body, dict)), "")
 
 
-def surface_operations(view: View) -> dict[str, list[Json]]:
-    surfaces: dict[str, list[Json]] = {}
-    for message in view.messages:
-        for block in message.blocks if message.role == "assistant" and not message.namespace else ():
-            if block.kind == "ui":
-                add_operation(surfaces, block.data)
-    return surfaces
-
-
-def surface_activity(surface_id: str, operations: list[Json]) -> Json:
-    content = {"a2ui_operations": list(operations)}
-    return {"id": f"surface~{surface_id}", "role": "activity", "activityType": "a2ui-surface", "content": content}
-
-
-def _surface_id(operation: Json) -> str:
-    return next((str(body.get("surfaceId")) for body in operation.values() if isinstance(body, dict)), "")
+def surface_activity(id: str, surface: Surface | None) -> Json:
+    """An A2UI surface is one activity, which holds the messages that draw it as it now is."""
+    operations = surface.redraw(id) if surface else [message_of("deleteSurface", id)]
+    content = {"a2ui_operations": operations}
+    return {"id": f"surface~{id}", "role": "activity", "activityType": "a2ui-surface", "content": content}
 
 
 def snapshot(view: View) -> list[Json]:
     """Calls whose arguments are still streaming are left out: clients disagree on how to reopen one."""
     calls = {call.id: call for call in view.tool_calls if call.status != "started"}
     messages: list[Json] = []
-    surfaces = surface_operations(view)
+    surfaces = dict(view.surfaces)
     for message in view.messages:
-        if message.namespace:
-            continue
-        if message.role == "user" and any(block.kind != "ui" for block in message.blocks):
+        if message.namespace:  # of a subagent, only the surfaces are shown
+            drawn = dict.fromkeys(surface_id_of(block) for block in message.blocks if block.kind == "ui")
+            messages += [surface_activity(id, surfaces.pop(id)) for id in drawn if id in surfaces]
+        elif message.role == "user" and any(block.kind != "ui" for block in message.blocks):
             messages.append({"id": message.id, "role": "user", "content": _user_content(message)})
         elif message.role == "assistant":
             messages += _assistant(message, calls, surfaces)
@@ -76,7 +64,7 @@ def snapshot(view: View) -> list[Json]:
     return messages
 
 
-def _assistant(message: Message, calls: dict[str, ToolCall], surfaces: dict[str, list[Json]]) -> list[Json]:
+def _assistant(message: Message, calls: dict[str, ToolCall], surfaces: dict[str, Surface]) -> list[Json]:
     own: Json = {"id": message.id, "role": "assistant"}
     results: list[Json] = []
     groups: list[list[Json]] = []  # in the order in which the live events would have created them
@@ -94,7 +82,7 @@ def _assistant(message: Message, calls: dict[str, ToolCall], surfaces: dict[str,
             results += [] if call.pending else [_result(call)]
         elif block.kind == "reasoning" and block.text:
             groups.append([{"id": block.id, "role": "reasoning", "content": block.text}])
-        elif block.kind == "ui" and (surface_id := _surface_id(block.data)) in surfaces:
+        elif block.kind == "ui" and (surface_id := surface_id_of(block)) in surfaces:
             groups.append([surface_activity(surface_id, surfaces.pop(surface_id))])
         elif content := activity(block):
             groups.append([{"id": block.id, "role": "activity", "activityType": block.kind, "content": content}])
