@@ -43,14 +43,14 @@ async def test_the_stock_client_acts_and_reloads(host, open_page):
     await page.run(user("A table, please"))
     assert operations(page.messages) == [create(), components(HELLO)]
     await page.run(forwardedProps={"a2uiAction": {"userAction": CLICK}})
-    assert operations(page.messages) == [create(), components(HELLO), put("/booked", 2)]
+    assert operations(page.messages) == [create(), components(HELLO), put("/", {"booked": 2})]
     assert page.messages[-1]["content"] == "You chose book."
 
     reloaded = await open_page(client)
     await reloaded.run()
     assert operations(reloaded.messages) == operations(page.messages)
     await reloaded.run(forwardedProps={"a2uiAction": {"userAction": CLICK | {"context": {"seats": 3}}}})
-    assert operations(reloaded.messages) == [*operations(page.messages), put("/booked", 3)]
+    assert operations(reloaded.messages) == [create(), components(HELLO), put("/", {"booked": 3})]
     assert len((await client.view())["runs"]) == 3
 
 

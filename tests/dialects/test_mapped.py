@@ -74,6 +74,10 @@ def test_items_keep_their_order_and_repeats_are_dropped():
     assert view.state == {"filters": [1]}
 
 
+def test_a_stream_that_gives_nothing_is_no_success():
+    assert summary(BACKENDS["writer"]["options"]["rules"], {"kind": "heartbeat"})["error"]
+
+
 def test_conditions_and_paths():
     rules = [
         {"has": "hidden", "ignore": True},

@@ -144,8 +144,9 @@ class MappedDecoder(Decoder):
         self.ended = True
 
     def _require_an_answer(self) -> None:
-        if self._unmatched.counts and self._given.issubset(_NO_ANSWER):
-            message = "The mapping's rules found no answer in the backend's events. Try them with `runwire convert`."
+        is_silent = not (self._given or self._rules.has_end)
+        if is_silent or (self._unmatched.counts and self._given.issubset(_NO_ANSWER)):
+            message = "The mapping's rules found no answer in the backend's events. `runwire convert` lists those."
             raise RunFailure("upstream_unmapped", message, cause="\n".join(self._unmatched.lines()))
 
     def _close_drafts(self) -> None:
