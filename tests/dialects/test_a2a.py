@@ -4,9 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from runwire.backends.remote import Remote
 from runwire.dialects import registry
 from runwire.model.events import encode_lines, public
 from runwire.model.reducer import fold
+from tests.support.gateway import said
 from tests.support.streams import events_of, sse, summary_of, view_of
 
 IDS = {"taskId": "0b0f6a52-6c1e-4d0a-9d55-0a3f1c9b7e11", "contextId": "7d1c2f90-3b7a-4c55-8a21-5e6f7a8b9c0d"}
@@ -144,6 +146,15 @@ def test_failures(body, code):
     events = events_of("a2a", body)
     assert events[-1].error.code == code
     assert b"secret" not in encode_lines([public(event) for event in events])
+
+
+async def test_a_chunk_that_a_subscription_repeats_does_not_stay(host, upstream):
+    stored = json.dumps({"jsonrpc": "2.0", "id": "get", "result": task("COMPLETED", a=["1", "2", "3"])["task"]})
+    subscription = rpc(task("WORKING", a=["1", "2"]), add("a", "2"), add("a", "3"), DONE)
+    upstream.answer(rpc(task(), put("a", "1")), subscription, stored.encode())
+    client = await host(Remote(dialect="a2a", url=upstream.url))
+    assert (await client.run())[-1]["status"] == "complete"
+    assert said(await client.view())[1:] == [("assistant", "123")]
 
 
 texts = st.lists(st.sampled_from(["", "a", "b", "ab", {"data": {"n": 1}}, {"data": {"n": 2}}]), max_size=3)

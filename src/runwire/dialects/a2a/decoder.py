@@ -23,6 +23,7 @@ class A2aDecoder(Decoder):
         self._artifacts = Artifacts(writer, self._parts, "")
         self._said: set[str] = set()  # digests of the messages that are logged
         self._last_status = ""
+        self._rejoined = False
         self._stale: str | None = None  # the status that this run answers, which a snapshot may still show
         memo, request = writer.memo, writer.request
         self._restarted = bool(request and not writer.memo_key and "checkpoint" in memo)
@@ -56,7 +57,7 @@ class A2aDecoder(Decoder):
 
     def _error(self, item: Item, payload: bytes) -> None:
         checkpoint = self.writer.memo.get("checkpoint", {})
-        if item.id == "subscribe" and not checkpoint.get("poll"):
+        if item.id == "subscribe" and self.writer.request and not checkpoint.get("poll"):
             self.writer.checkpoint(poll=True)  # a task that ended meanwhile can be fetched, but not subscribed to
             return
         failure = failures.reported(payload)
@@ -86,6 +87,7 @@ class A2aDecoder(Decoder):
 
     def _task_changed(self, item: Item, status: Status) -> None:
         is_snapshot = item.task_id is None and isinstance(item.id, str)
+        self._rejoined |= is_snapshot and bool(self._task and self.writer.request)
         if self._task is None:
             self._begin(item.id if is_snapshot else item.task_id, item.context_id)
         state = status.state.lower().removeprefix("task_state_").replace("-", "_")
@@ -94,6 +96,10 @@ class A2aDecoder(Decoder):
             return
         self.progress += key != self._last_status
         self._last_status, self._stale = key, None
+        if state == "completed" and self._rejoined and not is_snapshot and self._artifacts:
+            # A chunk can be both in a subscription's snapshot and after it, so the stored task has the last word.
+            self.writer.checkpoint(poll=True)
+            return
         message = status.message if status.message and not status.message.is_users else None
         missed = _since_the_user_spoke(item.history or [], message)
         if state == "completed" and missed and not (message or item.artifacts):
