@@ -44,16 +44,20 @@ class AgUiDecoder(Decoder):
         self._owners: dict[str | None, Agent] = {}  # of messages, calls and interrupts, whose events need not say
         self._activities = Activities(writer)
         self._snapshot: list[Message] = []
+        self._older_interrupts: list[Any] = []  # LangGraph's adapter by default asks this way, and reports success
         self._runs: list[str | None] = []
 
     def feed(self, name: bytes, payload: bytes) -> None:
         if payload[0] == 91 and payload.strip() == b"[DONE]":
+            self.ended = self.writer.reason is not None
             return
         try:
             event = jsontext.parse(payload, _EVENT)
         except msgspec.ValidationError:
             if type_of(payload) in TYPES:
                 raise
+            return
+        if self.writer.reason and event.type != "RUN_STARTED":  # only another run may follow a finished one
             return
         if flow := _FLOWS.get(event.type):
             self._read_flow(event, *flow)
@@ -139,12 +143,14 @@ class AgUiDecoder(Decoder):
 
     def _start_subagent(self, parent: Agent, name: str | None, id: str | None, call: OpenCall | None) -> Agent:
         agent = self._agents[id] = Agent(parent.writer.subagent(name or "agent", id, call), self._calls)
+        agent.writer.origin = self.writer.origin
         return agent
 
     def _read_other(self, event: Event) -> None:
         tag = event.subagent_run_id
         match event.type:
             case "RUN_STARTED":
+                self.writer.reason = None
                 self._runs.append(event.run_id)
             case "RUN_FINISHED" if self._runs[1:] and self._runs[0] != event.run_id == self._runs[-1]:
                 self._runs.pop()  # an inner agent's, passed on as it came
@@ -166,6 +172,8 @@ class AgUiDecoder(Decoder):
             case "ACTIVITY_DELTA":
                 self._activities.delta(self._agent(tag), event)
             case "CUSTOM":
+                if event.name == "on_interrupt":
+                    self._older_interrupts.append(event.value)
                 self._agent(tag).writer.custom(event.name or "", event.value)
             case "REASONING_ENCRYPTED_VALUE" if (id := event.entity_id) and (value := event.encrypted_value):
                 if not self._owners.get(id, self._root).keep_encrypted(id, value):
@@ -174,7 +182,8 @@ class AgUiDecoder(Decoder):
     def _finish(self, event: Event) -> None:
         outcome = event.outcome if isinstance(event.outcome, Outcome) else Outcome(event.outcome)
         self._count(event.usage)
-        self.ended = True
+        self._runs.clear()
+        self.ended = outcome.type not in (None, "success")
         if outcome.type == "cancelled":
             self.writer.stopped("cancelled")
             for agent in self._agents.values():
@@ -189,8 +198,11 @@ class AgUiDecoder(Decoder):
         if outcome.type == "interrupt":
             for interrupt in outcome.interrupts or [event.interrupt or Interrupt()]:
                 self._ask(interrupt)
-        elif outcome.type not in (None, "success"):
-            self.writer.stopped("other", outcome.type)
+        elif self._older_interrupts:
+            self.ended, value = True, self._older_interrupts[0]
+            self.writer.ask(message=value if isinstance(value, str) else None, data=value, private={"command": True})
+        else:
+            self.writer.stopped("other" if self.ended else "stop", outcome.type)
 
     def _adopt(self, messages: list[Message]) -> None:
         """Take what the server did not stream. Text is taken only if none was, as its ids may not match."""

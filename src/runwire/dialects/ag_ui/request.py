@@ -5,7 +5,14 @@ from typing import Any
 
 import msgspec
 
-from runwire.dialects.ag_ui.transcript import Transcript, conversation_id, is_resumed, media_type, result_of
+from runwire.dialects.ag_ui.transcript import (
+    Transcript,
+    conversation_id,
+    is_resumed,
+    leaves_its_past,
+    media_type,
+    result_of,
+)
 from runwire.dialects.base import HttpRequest, Target
 from runwire.dialects.prompt import schema_of
 from runwire.model import jsontext
@@ -17,7 +24,9 @@ Json = dict[str, Any]
 
 def build(request: Request, target: Target) -> HttpRequest:
     # A new conversation has no interrupts to pass over.
-    answers = request.answers if is_resumed(request) or not request.branched else []
+    answers = request.answers if is_resumed(request) or not leaves_its_past(request) else []
+    older = [asked.answer for asked in answers if asked.status == "resolved" and "command" in (asked.private or {})]
+    command = {"command": {"resume": older[0]}} if older else {}
     action = {"a2uiAction": {"userAction": msgspec.to_builtins(request.action)}} if request.action else {}
     body = {
         "threadId": conversation_id(request),
@@ -27,7 +36,7 @@ def build(request: Request, target: Target) -> HttpRequest:
         "messages": list(_Messages(request, target.origin, answers).all()),
         "tools": [{"name": t.name, "description": t.description, "parameters": schema_of(t)} for t in request.tools],
         "context": [{"description": c.description, "value": jsontext.as_text(c.value)} for c in request.context],
-        "forwardedProps": request.params | action,
+        "forwardedProps": request.params | action | command,
     }
     return HttpRequest("", body | ({"resume": [_resume(asked) for asked in answers]} if answers else {}))
 

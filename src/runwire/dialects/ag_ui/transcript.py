@@ -95,11 +95,16 @@ class Calls:
 def conversation_id(request: Request) -> str:
     """A backend may keep a history of its own under this id, so it gets a new one when that would be the wrong one."""
     known, runs = request.memo.get("conversation"), request.history.runs
-    if not request.branched and (known or len(runs) <= 1):
+    if not leaves_its_past(request) and (known or len(runs) <= 1):
         return str(known or request.thread_id)
     if known and is_resumed(request) and not runs[-1].retry_of:
         return str(known)
     return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{request.thread_id}/{request.run_id}"))
+
+
+def leaves_its_past(request: Request) -> bool:
+    """On another branch, or past a LangGraph interrupt, which cannot be cancelled: the graph would go on with it."""
+    return request.branched or any(a.status != "resolved" and "command" in (a.private or {}) for a in request.answers)
 
 
 def is_resumed(request: Request) -> bool:

@@ -11,7 +11,7 @@ from runwire.dialects.base import Decoder
 from runwire.dialects.vercel_ui.tools import Tools
 from runwire.dialects.vercel_ui.wire import Chunk, is_known, present
 from runwire.model import jsontext
-from runwire.model.events import BlockKind, Finish, RunRetrying
+from runwire.model.events import BlockKind, Finish
 from runwire.model.inputs import write_message
 from runwire.model.parts import OpenBlock
 from runwire.model.request import File, Input, Part, Text
@@ -44,7 +44,6 @@ class VercelDecoder(Decoder):
         self._custom: list[dict[str, Any]] = []  # a provider's own parts, which are not for showing
         self._step: list[str] = []  # its messages
         self._results_before = 0  # how many of the step's results came before the open message
-        self._attempt = 1
 
     def feed(self, name: bytes, payload: bytes) -> None:
         if payload[0] == 91 and payload.strip() == b"[DONE]":
@@ -157,9 +156,7 @@ class VercelDecoder(Decoder):
             call.end("cancelled")
         writer.calls[:] = [call for call in writer.calls if call.message_id not in step]
         writer.end_message(status="failed", discarded=True)
-        self._attempt += 1
-        discarded = (*self._step, *self._tools.results)
-        writer.ledger.put(RunRetrying(self._attempt, reason="step_reset", discarded=discarded), ())
+        writer.withdraw([*self._step, *self._tools.results], "step_reset")
         self._blocks, self._provider_metadata, self._custom = {}, {}, []
         self._forget_step()
 

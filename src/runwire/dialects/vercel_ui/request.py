@@ -25,7 +25,7 @@ Json = dict[str, Any]
 
 def build(request: Request, target: Target) -> HttpRequest:
     messages = list(_messages(request, Transcript(request, target.origin)))
-    body = {"id": conversation_id(request), "messages": messages, "trigger": "submit-message"}
+    body: Json = {"id": conversation_id(request), "messages": messages, "trigger": "submit-message"}
     if messages and messages[-1]["role"] == "assistant":
         body["messageId"] = messages[-1]["id"]
     if request.tools:  # no part of the protocol, but where assistant-ui puts them

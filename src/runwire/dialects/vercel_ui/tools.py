@@ -94,5 +94,5 @@ def _settle(call: OpenCall, chunk: Chunk) -> None:
     """The closing chunk has the input as the backend will use it, perhaps repaired or with defaults filled in."""
     if not call.text:
         call.write(jsontext.as_text(chunk.input))
-    free_text = isinstance(chunk.input, str) and chunk.type == "tool-input-available"
-    call.settle(free_text=free_text)
+    is_parsed = chunk.type == "tool-input-available" or isinstance(chunk.input, dict)
+    call.settle(arguments=chunk.input if is_parsed else None)

@@ -1,0 +1,5 @@
+"""A pydantic-ai agent in the same process."""
+
+from runwire.backends.pydantic_ai.adapter import PydanticAI, delegate
+
+__all__ = ["PydanticAI", "delegate"]

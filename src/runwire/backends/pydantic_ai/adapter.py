@@ -1,0 +1,130 @@
+import asyncio
+import inspect
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic_ai import DeferredToolRequests, ExternalToolset, RunContext, ToolDefinition
+from pydantic_ai.agent import AbstractAgent, AgentRunResult
+from pydantic_ai.capabilities import ReinjectSystemPrompt
+from pydantic_ai.exceptions import ModelHTTPError, UsageLimitExceeded
+from pydantic_ai.ui import StateHandler
+from pydantic_ai.usage import RunUsage, UsageLimits
+
+from runwire.backends.pydantic_ai.history import ORIGIN, History
+from runwire.backends.pydantic_ai.recorder import Recorder, current
+from runwire.backends.settings import ConfigError, imported
+from runwire.dialects import failures
+from runwire.dialects.ag_ui.transcript import instructions_with_context
+from runwire.dialects.prompt import SAMPLING, schema_of
+from runwire.model.errors import RunFailure, failure_from
+from runwire.model.request import Request
+from runwire.model.writer import Writer
+
+
+class PydanticAI:
+    def __init__(
+        self,
+        agent: AbstractAgent[Any, Any],
+        deps: Callable[[Request], Any] | str | None = None,
+        usage_limits: UsageLimits | None = None,
+    ) -> None:
+        """`deps` is a function of the request, which may be async, or its import path."""
+        if not isinstance(agent, AbstractAgent):
+            raise ConfigError(f"a {type(agent).__name__} is not a pydantic-ai agent. Wrap it in `Agent`.")
+        self._agent = agent
+        self._deps = imported(deps) if isinstance(deps, str) else deps
+        self._usage_limits = usage_limits
+        if not (self._deps is None or callable(self._deps)):
+            raise ConfigError("deps must be a function that takes the request and returns the agent's dependencies.")
+
+    async def generate(self, request: Request, writer: Writer) -> None:
+        writer.origin = ORIGIN
+        deps = await self._dependencies(request)
+        history, usage = History(request), RunUsage()
+        recorder = Recorder(writer, {tool.name for tool in request.tools}, usage, history.last_response)
+        tools = [
+            ToolDefinition(name=t.name, description=t.description, parameters_json_schema=schema_of(t))
+            for t in request.tools
+        ]
+        settings: Any = {name: request.params[name] for name in SAMPLING if name in request.params}
+        try:
+            with recorder.recording():
+                result = await self._agent.run(
+                    history.prompt,
+                    message_history=history.messages,
+                    deferred_tool_results=history.deferred,
+                    instructions=instructions_with_context(request),
+                    deps=deps,
+                    output_type=self._output_type(request),
+                    toolsets=[ExternalToolset(tools)] if tools else None,
+                    model_settings=settings or None,
+                    conversation_id=request.thread_id,
+                    user_id=request.caller.user,
+                    usage=usage,
+                    usage_limits=self._usage_limits,
+                    infer_name=False,
+                    # A system prompt is not in the log, and the agent adds its own only to an empty history.
+                    capabilities=[ReinjectSystemPrompt(), recorder],
+                )
+        except (ModelHTTPError, UsageLimitExceeded) as error:
+            raise _failure(error) from None
+        recorder.finish(result.output, deps)
+
+    async def _dependencies(self, request: Request) -> Any:
+        deps = self._deps(request) if self._deps else None
+        deps = await deps if inspect.isawaitable(deps) else deps
+        if isinstance(deps, StateHandler) and (state := request.history.state):
+            is_model = isinstance(deps.state, BaseModel)
+            deps.state = type(deps.state).model_validate(deepcopy(state)) if is_model else deepcopy(state)
+        return deps
+
+    def _output_type(self, request: Request) -> Any:
+        """To wait for a person or a client, the agent must be allowed to end with `DeferredToolRequests`."""
+        own, agent = self._agent.output_type, self._agent
+        if isinstance(own, list | tuple) and DeferredToolRequests in own:
+            return None
+        while hasattr(agent, "wrapped"):
+            agent = agent.wrapped
+        if not getattr(agent, "_output_validators", None):  # pydantic-ai refuses another type beside them
+            return [own, DeferredToolRequests]
+        if request.tools:
+            message = "To take the client's tools, this agent needs DeferredToolRequests in its output_type."
+            raise RunFailure("unsupported_input", message)
+        return None
+
+
+async def delegate(
+    ctx: RunContext[Any], agent: AbstractAgent[Any, Any], prompt: Any, **options: Any
+) -> AgentRunResult[Any]:
+    """From a tool: `agent.run(prompt, **options)`, shown as a subagent of that call. Outside runwire it only runs."""
+    options = {"usage": ctx.usage, "infer_name": False, **options}
+    result: AgentRunResult[Any]
+    parent = current.get()
+    if parent is None:
+        result = await agent.run(prompt, **options)
+        return result
+    recorder = parent.subagent(agent.name or ctx.tool_name or "agent", ctx.tool_call_id)
+    options["capabilities"] = [*(options.get("capabilities") or ()), recorder]
+    try:
+        with recorder.recording():
+            result = await agent.run(prompt, **options)
+    except asyncio.CancelledError:
+        recorder.writer.cancel()
+        raise
+    except Exception as error:
+        recorder.writer.fail(_failure(error))
+        raise
+    if not isinstance(result.output, DeferredToolRequests):  # those are for the tool to deal with
+        recorder.finish(result.output, options.get("deps"))
+    recorder.writer.complete()
+    return result
+
+
+def _failure(error: Exception) -> RunFailure:
+    if isinstance(error, ModelHTTPError):
+        return failures.reported(str(error.body), error.status_code)
+    if isinstance(error, UsageLimitExceeded):
+        return RunFailure("agent_error", "The agent reached one of its usage limits.", cause=str(error))
+    return failure_from(error, "A pydantic-ai agent")

@@ -1,0 +1,124 @@
+"""The log as pydantic-ai's messages."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai import DeferredToolResults, ToolDenied
+from pydantic_ai import messages as ai
+
+from runwire.dialects.ag_ui.transcript import NOT_RUN, Transcript, media_type, reason_of, result_of
+from runwire.model import jsontext
+from runwire.model.request import Request
+from runwire.model.view import Block, Message, ToolCall
+
+ORIGIN = "pydantic-ai"
+
+_OUTCOMES: dict[str, Any] = {"success": "success", "failure": "failed", "denied": "denied", "cancelled": "interrupted"}
+_LINKS: dict[str, Any] = {"image": ai.ImageUrl, "audio": ai.AudioUrl, "video": ai.VideoUrl}
+
+
+def dump(message: ai.ModelMessage) -> Any:
+    return ai.ModelMessagesTypeAdapter.dump_python([message], mode="json")[0]
+
+
+def load(dumped: Any) -> Any:
+    return ai.ModelMessagesTypeAdapter.validate_json(jsontext.encode([dumped]))[0]
+
+
+def reply_key(message_id: str) -> str:
+    """Where the memo has what the model was told after that response, beyond what readers see."""
+    return f"reply:{message_id}"
+
+
+class History:
+    def __init__(self, request: Request) -> None:
+        self.messages: list[ai.ModelMessage] = []
+        self.prompt: list[ai.UserContent] | str | None = None
+        self.last_response: str | None = None
+        self._request = request
+        self._transcript = Transcript(request, ORIGIN)
+        self._deferred = DeferredToolResults()
+        said = [message for message in self._transcript.messages() if not (message.private or {}).get("output")]
+        if said and said[-1].role == "user":
+            self.prompt = _content(said[-1])
+        for message in said[:-1] if self.prompt else said:
+            if message.role == "user":
+                self.messages.append(ai.ModelRequest([ai.UserPromptPart(_content(message))]))
+            else:
+                self._add_response(message, is_last=message is said[-1])
+
+    @property
+    def deferred(self) -> DeferredToolResults | None:
+        return self._deferred if self._deferred.approvals or self._deferred.calls else None
+
+    def _add_response(self, message: Message, *, is_last: bool) -> None:
+        calls = dict(found for block in message.blocks if (found := self._transcript.call(message, block)))
+        private = self._transcript.private(message)
+        if "response" in private:
+            response = load(private["response"])
+            blocks = {block.id: block for block in message.blocks}
+            shown = ([blocks[id] for id in ids if id in blocks] for ids in private["blocks"])
+            response.parts = [_filled(*pair, calls) for pair in zip(response.parts, shown, strict=True)]
+        else:  # another backend's, or one that was cut
+            response = ai.ModelResponse([ai.TextPart(message.text)] if message.text else [])
+            made = (ai.ToolCallPart(c.name, c.arguments, id) for id, c in calls.items() if c.executor != "provider")
+            response.parts = [*response.parts, *made]
+        if response.parts:
+            self.messages.append(response)
+            self.last_response = message.id
+            if reply := list(self._reply(message, response, calls, is_last)):
+                self.messages.append(ai.ModelRequest(reply))
+
+    def _reply(
+        self, message: Message, response: ai.ModelResponse, calls: dict[str, ToolCall], is_last: bool
+    ) -> Iterator[ai.ModelRequestPart]:
+        kept = [part for dumped in self._request.memo.get(reply_key(message.id), ()) for part in load(dumped).parts]
+        results = {part.tool_call_id: part for part in kept if isinstance(part, ai.ToolReturnPart)}
+        for part in response.tool_calls:
+            id, call = part.tool_call_id, calls.get(part.tool_call_id)
+            if id in results:
+                yield results[id]
+            elif not (is_last and (call is None or call.pending) and self._defer(id)):
+                outcome = _OUTCOMES.get(call.status if call else "", "interrupted")
+                content = result_of(call) if call and not call.pending else NOT_RUN
+                yield ai.ToolReturnPart(part.tool_name, content, id, outcome=outcome)
+        yield from (part for part in kept if not isinstance(part, ai.ToolReturnPart))
+
+    def _defer(self, call_id: str) -> bool:
+        """Hand the agent the answer that its call waits for, if this run has one."""
+        asked = next((a for a in self._request.answers if (a.private or {}).get("call") == call_id), None)
+        if asked and asked.kind == "approval":
+            reason = reason_of(asked.answer)
+            self._deferred.approvals[call_id] = asked.approved or (ToolDenied(reason) if reason else False)
+        elif asked:
+            self._deferred.calls[call_id] = asked.answer if asked.status == "resolved" else NOT_RUN
+        return asked is not None
+
+
+def _filled(part: Any, blocks: list[Block], calls: dict[str, ToolCall]) -> Any:
+    """A part that was kept without its content, since the log has that."""
+    if blocks and isinstance(part, ai.FilePart):
+        return replace(part, content=ai.BinaryContent.from_data_uri(blocks[0].url or ""))
+    if blocks:
+        return replace(part, content="".join(block.text or "" for block in blocks))
+    if isinstance(part, ai.BaseToolCallPart) and part.args is None and (call := calls.get(part.tool_call_id)):
+        return replace(part, args=call.arguments_text or None)
+    return part
+
+
+def _content(message: Message) -> str | list[ai.UserContent]:
+    if not any(block.url for block in message.blocks):
+        return "\n\n".join(block.text or "" for block in message.blocks)
+    return [_media(block, block.url) if block.url else block.text or "" for block in message.blocks]
+
+
+def _media(block: Block, url: str) -> ai.UserContent:
+    mime = media_type(block)
+    if url.startswith("data:"):
+        try:
+            return ai.BinaryContent.from_data_uri(f"data:{mime};base64,{url.partition(',')[2]}")
+        except ValueError:
+            return f"[The attachment {block.name or mime} could not be read.]"
+    link: ai.UserContent = _LINKS.get(mime.partition("/")[0], ai.DocumentUrl)(url, media_type=mime)
+    return link
