@@ -31,6 +31,16 @@ def messages_in(value: Any) -> list[dict[str, Any]]:
     return [item for item in (value if isinstance(value, list) else [value]) if is_message(item)]
 
 
+def unanswered_calls(messages: list[dict[str, Any]]) -> list[str]:
+    waiting: dict[str, None] = {}
+    for message in messages:
+        waiting.pop(_string(message, "tool_call_id") or "", None)
+        for call in _list(message.get("tool_calls")):
+            if isinstance(call, dict) and (id := _string(call, "id")):
+                waiting[id] = None
+    return list(waiting)
+
+
 def shown(value: Any, depth: int = 0) -> Any:
     """A value with each message in it cut down to its text: the rest is the provider's metadata and signatures."""
     if depth > MAX_DEPTH or not isinstance(value, dict | list):

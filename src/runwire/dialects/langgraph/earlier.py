@@ -23,7 +23,7 @@ class Earlier:
         for message in history.messages:
             private = message.private or {}
             self.message_ids.update([message.id, *private.get("ids", ())])
-            self.parts.update(private.get("parts", ()))
+            self.parts.update(b.private["part"] for b in message.blocks if b.private and "part" in b.private)
             if "task" in private and message.status == "complete":
                 self.by_task[private["task"]].append(message)
         self.parts.update(item.id for item in history.custom if item.id)

@@ -9,6 +9,7 @@ import time
 from runwire.dialects.framing import Record, ServerSentEvents
 
 _OVERLAP_MS = 2000
+_BLANK = b"\r\n\r\n"
 
 
 def replay_from(last_id: str | None) -> str:
@@ -16,7 +17,7 @@ def replay_from(last_id: str | None) -> str:
     stamp, dash, _ = (last_id or "").partition("-")
     if dash and stamp.isdecimal():
         return f"{max(int(stamp) - 1, 0)}-0"
-    return last_id.rpartition(".")[0] if last_id else "0-0"
+    return last_id.partition("#")[0] if last_id else "0-0"
 
 
 class StampedEvents(ServerSentEvents):
@@ -25,39 +26,46 @@ class StampedEvents(ServerSentEvents):
     def __init__(self) -> None:
         super().__init__()
         self._opened = int(time.time() * 1000)
-        self._stamp = b""
-        self._group: list[Record] = []  # the records with that id
+        self._first = b""
+        self._group: list[Record] = []  # the records with the newest id
         self._groups: set[bytes] = set()
-        self._is_replay: bool | None = None
         self._went_back = False
 
     def feed(self, data: bytes) -> list[Record]:
-        records = []
-        for record in super().feed(data):
-            name, payload, id = record
-            if not id:
+        records, groups = [], self._groups
+        for record in self._framed(data):
+            id = record[2]
+            if id not in groups:
+                if id:
+                    self._first = self._first or id
+                    groups.add(id)
+                    self._group, self._went_back = [record], False
                 records.append(record)
-                continue
-            if id != self._stamp:
-                if id in self._groups:
-                    self._went_back = True
-                    continue
-                self._begin(id)
-            elif (self._went_back or self._is_replay) and self._is_repeat(record):
-                continue
-            self._group.append(record)
-            records.append((name, payload, b"%b.%d" % (id, len(self._group))))
+            elif id != self._group[0][2]:
+                self._went_back = True
+            elif not self._is_repeat(record):
+                self._group.append(record)
+                records.append((record[0], record[1], b"%b#%d" % (id, len(self._group))))
         return records
 
-    def _begin(self, id: bytes) -> None:
-        if self._is_replay is None:
-            self._is_replay = self._age(id) < 0
-        self._groups.add(id)
-        self._stamp, self._group, self._went_back = id, [], False
+    def _framed(self, data: bytes) -> list[Record]:
+        """Events are long and all laid out alike, so those in the middle of a read are cut out directly."""
+        start, end = data.find(_BLANK) + 4, data.rfind(_BLANK) + 4
+        lines = data[start:end].split(b"\n")
+        middle = [
+            (name[7:-1], payload[6:-1], id[4:-1])
+            for name, payload, id, blank in zip(*[iter(lines)] * 4, strict=False)
+            if name[:7] == b"event: " and payload[:6] == b"data: " and id[:4] == b"id: " and blank == b"\r"
+            if name[-1] == payload[-1] == id[-1] == 13
+        ]
+        if not middle or len(middle) * 4 + 1 != len(lines):
+            return super().feed(data)
+        return [*super().feed(data[:start]), *middle, *super().feed(data[end:])]
 
     def _is_repeat(self, record: Record) -> bool:
         """A model may say the same thing twice in a millisecond, so that is believed except just after a rejoin."""
-        return (self._went_back or 0 <= self._age(record[2]) < _OVERLAP_MS) and record in self._group
+        just_rejoined = self._age(self._first) < 0 <= self._age(record[2]) < _OVERLAP_MS
+        return (self._went_back or just_rejoined) and record in self._group
 
     def _age(self, id: bytes) -> int:
         stamp = id.partition(b"-")[0][:20]

@@ -15,6 +15,7 @@ class Replies:
         self._earlier = earlier
         self._usage = usage
         self._graphs: dict[Reply, Graph] = {}
+        self._marks_ends: set[str] = set()  # tasks in which a message has had its last chunk
 
     def add(self, graph: Graph, message: Message, task: str) -> None:
         if message.type in ("tool", "ToolMessageChunk"):
@@ -23,15 +24,18 @@ class Replies:
             reply = self.streaming.get(message.id or task) or self._open(graph, message.id, task)
             self._write(graph, reply, message)
             if message.chunk_position == "last":
+                self._marks_ends.add(task)
                 self._close(reply)
         elif message.type == "ai" and message.id not in self._earlier.message_ids:
             reply = self._new(graph, message.id, task)
             self._write(graph, reply, message)
             reply.end()
 
-    def forget(self, graph: Graph, task_id: str) -> None:
+    def forget(self, graph: Graph, task_id: str, *, failed: bool = False) -> None:
         """The task is over, and its graph ends what it left open."""
-        for reply in graph.replies.get(task_id, ()):
+        for reply in list(graph.replies.get(task_id, ())):
+            if reply.task in self._marks_ends and not failed:  # it was cut, and a retry or a fallback answered
+                self._close(reply, discarded=True)
             self._unlist(reply)
 
     def discard_open(self) -> None:
@@ -41,7 +45,7 @@ class Replies:
     def _new(self, graph: Graph, id: str | None, task: str) -> Reply:
         self._earlier.message_ids.update([id] if id else [])
         said = self._earlier.by_task.get(mark(task)) if task else None
-        graph.end_surfaces()
+        graph.surfaces.end_message()
         return Reply(graph.writer, task, id, Echo(said.pop(0), self._earlier.calls) if said else None)
 
     def _open(self, graph: Graph, id: str | None, task: str) -> Reply:

@@ -7,22 +7,20 @@ from typing import Any
 import msgspec
 
 from runwire.dialects.langgraph import questions
-from runwire.dialects.langgraph.content import messages_in, shown
+from runwire.dialects.langgraph.content import messages_in, shown, unanswered_calls
 from runwire.dialects.langgraph.earlier import Earlier, mark
 from runwire.dialects.langgraph.options import GraphOptions
 from runwire.dialects.langgraph.replies import Replies
 from runwire.dialects.langgraph.tree import Graph
 from runwire.dialects.langgraph.wire import Checkpoint, Interrupt, Message, Path, Task
 from runwire.model import jsontext
+from runwire.model.a2ui.base import KINDS, OLD_KINDS
 from runwire.model.parts import OpenCall
 from runwire.model.view import View
 from runwire.model.writer import Writer
 
 _INTERRUPT = "__interrupt__"
-_A2UI = {
-    *("createSurface", "updateComponents", "updateDataModel", "deleteSurface"),
-    *("beginRendering", "surfaceUpdate", "dataModelUpdate"),
-}
+_A2UI = {*KINDS, *OLD_KINDS}
 _NAMED = {"name", "data", "id", "transient"}
 
 
@@ -41,7 +39,8 @@ class Translator:
         self._parts: Counter[str] = Counter()
         self._running = {id for id, call in self._earlier.calls.items() if call.status == "running"}
         self._cached = 0  # tasks of the root's step that have no end, because their result was stored
-        self._shared: list[str] = []
+        self._waiting: list[str] = []  # calls that have no result in the root's state
+        self._shared: list[str] = []  # subgraphs' messages that are in it, if no checkpoint will keep them
         writer.written = [] if writer.written is None else writer.written
 
     @property
@@ -60,7 +59,7 @@ class Translator:
             return graph.start(task).calls
         node = graph.nodes.get(task.id)
         self._ask(graph, task.interrupts or [], node.call if node else None)
-        self.replies.forget(graph, task.id)
+        self.replies.forget(graph, task.id, failed=bool(task.error))
         if task.error:
             graph.error = jsontext.as_text(task.error)[:4000]
         graph.finish(task.id, "failed" if task.error else "complete")
@@ -84,7 +83,7 @@ class Translator:
         # The input's own checkpoint does not hold it in the state yet.
         holds_input = not checkpoint.metadata or checkpoint.metadata.source != "input"
         if holds_input and checkpoint.id not in (None, self._writer.memo.get("head")):
-            self._writer.remember(head=checkpoint.id, seen=self._newest_message())
+            self._writer.remember(head=checkpoint.id, seen=self._newest_message(), waiting=self._waiting)
 
     def values(self, path: Path, state: Any) -> None:
         graph, table = self.root.at(path), state if isinstance(state, dict) else {"value": state}
@@ -95,6 +94,8 @@ class Translator:
         if self.reads_state:
             answer = takewhile(lambda said: said.get("type") != "human", reversed(messages))
             self._take(graph, list(answer)[::-1])
+        if not path:
+            self._waiting = unanswered_calls(messages)
         if not path and graph.checkpoint is None:
             ours = self.replies.of_subgraphs
             self._shared = [ours[id] for said in messages if isinstance(id := said.get("id"), str) and id in ours]
@@ -125,7 +126,7 @@ class Translator:
         if own in self._earlier.parts:
             return
         if table.keys() & _A2UI and len(table.keys() - {"version"}) == 1:
-            graph.show(data, own)
+            graph.surfaces.ui(data, {"part": own} if own else None)
         elif named:
             graph.writer.custom(table["name"], table["data"], own)
         else:

@@ -34,8 +34,7 @@ class Graph:
         self.checkpoint: str | None = parent.checkpoint if parent else None
         self.error: str | None = None  # of a node, until the graph goes on in spite of it
         self._children: dict[Path, Graph] = {}
-        self._surfaces = writer.fork()
-        self._shown: list[str] = []
+        self.surfaces = writer.fork()  # the A2UI of one node shares a message
 
     def at(self, path: Path) -> "Graph":
         """The subgraph there, which is started if it is not running."""
@@ -57,7 +56,7 @@ class Graph:
     def finish(self, task_id: str, status: MessageEnding = "complete") -> None:
         for reply in self.replies.pop(task_id, ()):
             reply.end(status)
-        self.end_surfaces()
+        self.surfaces.end_message()
         if node := self.nodes.pop(task_id, None):
             for subgraph in node.subgraphs:
                 subgraph.end()
@@ -70,7 +69,7 @@ class Graph:
         for child in self._children.values():
             child.end()
         self._children.clear()
-        self.end_surfaces()
+        self.surfaces.end_message()
 
     def end(self) -> None:
         if self.error is None:
@@ -79,15 +78,6 @@ class Graph:
         else:
             self.finish_all("failed")
             self.writer.fail(RunFailure("agent_error", "A node of the subgraph raised an error.", cause=self.error))
-
-    def show(self, message: Any, mark: str | None) -> None:
-        """An A2UI message. Those of one step share a message, which keeps their marks."""
-        self._surfaces.ui(message)
-        self._shown += [mark] if mark else []
-
-    def end_surfaces(self) -> None:
-        shown, self._shown = self._shown, []
-        self._surfaces.end_message({"parts": shown} if shown else None)
 
     def _child(self, key: Path) -> "Graph":
         child = self._children.get(key)

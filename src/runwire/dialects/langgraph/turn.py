@@ -1,8 +1,8 @@
 """Where in a graph's own history a run begins, and what it is given there.
 
-The memo has the graph's `thread`, the newest checkpoint on this branch (`head`), and our newest message that the
-checkpoint accounts for (`seen`). A run starts at that checkpoint with the messages since, so a branch, a stop or a
-failure needs no case of its own.
+The memo has the graph's `thread`, the newest checkpoint on this branch (`head`), our newest message that the
+checkpoint accounts for (`seen`), and the calls that are `waiting` in it.
+A run starts at that checkpoint with the messages since, so a branch, a stop or a failure needs no case of its own.
 """
 
 import uuid
@@ -40,9 +40,9 @@ def thread_of(request: Request) -> str:
 
 
 def answers_questions(request: Request) -> bool:
-    return any(question.status == "resolved" for question in request.answers) or bool(
-        request.answers and not request.inputs
-    )
+    if any(message.role == "user" for message in request.inputs):  # on a new branch, the answers were another's
+        return not request.branched and any(question.status == "resolved" for question in request.answers)
+    return bool(request.answers)
 
 
 def next_turn(request: Request, options: GraphOptions) -> Turn:
@@ -85,11 +85,9 @@ def _unseen(request: Request, seen: str | None) -> list[Json]:
     shared = {id for key, ids in request.memo.items() if key.startswith("shared ") for id in ids}
     messages = [message for message in request.history.messages if not message.namespace or message.id in shared]
     start = next((n + 1 for n, message in enumerate(messages) if message.id == seen), 0)
-    known = {message.id for message in messages[:start]}
     calls = {call.id: call for call in request.history.tool_calls if call.arguments is not None}
-    sent = [
-        _result(call) for call in calls.values() if call.message_id in known and call.result_message_id not in known
-    ]
+    theirs = {call.backend_id: call for call in calls.values()}
+    sent = [_result(theirs[id]) for id in request.memo.get("waiting", ()) if seen and id in theirs]
     for message in messages[start:]:
         if message.role == "assistant":
             made = [calls[b.tool_call_id] for b in message.blocks if b.kind == "toolCall" and b.tool_call_id in calls]

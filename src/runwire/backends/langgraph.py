@@ -1,0 +1,187 @@
+"""A compiled LangGraph graph in the same process."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing, suppress
+from typing import Any
+
+import msgspec
+from langchain_core.messages import AIMessageChunk, convert_to_messages
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.types import Command
+from pydantic import BaseModel
+
+from runwire.backends.adapter import Past
+from runwire.backends.outgoing import merged
+from runwire.backends.settings import ConfigError, imported, read
+from runwire.dialects.langgraph import turn, wire
+from runwire.dialects.langgraph.options import GraphOptions
+from runwire.dialects.langgraph.translator import Translator
+from runwire.model import jsontext
+from runwire.model.errors import RunFailure
+from runwire.model.request import Request
+from runwire.model.writer import Writer
+
+Json = dict[str, Any]
+Prepare = Callable[[Request], Json | Awaitable[Json | None] | None]
+
+_MODES = ["messages", "tasks", "checkpoints", "values", "updates", "custom", "tools"]
+
+
+class LangGraph:
+    def __init__(
+        self, graph: Any, *, prepare: Prepare | str | None = None, resume: bool = False, **options: Any
+    ) -> None:
+        """`prepare` may give a run's `input`, `config` and `context`. With `resume`, a run outlives a restart."""
+        if not hasattr(graph, "astream"):
+            raise ConfigError("the graph is not compiled. Give what its compile() returns.")
+        if resume and not isinstance(graph.checkpointer, BaseCheckpointSaver):
+            raise ConfigError("options: resume needs a graph that was compiled with a checkpointer.")
+        self._graph = graph
+        self._prepare = imported(prepare) if isinstance(prepare, str) else prepare
+        self._resumes = resume
+        self._options = read(options, GraphOptions, "options")
+
+    async def generate(self, request: Request, writer: Writer) -> None:
+        planned = await self._plan(request, writer)
+        if self._resumes:
+            writer.checkpoint(newest=await self._stored(planned.thread))
+        await self._run(request, writer, planned, Translator(writer, self._options, request.history))
+
+    async def resume(self, request: Request, past: Past) -> None:
+        writer, thread = past.carry_on(), request.memo["thread"]
+        translator = Translator(writer, self._options, writer.ledger.history)
+        newest = await self._stored(thread)
+        if newest == request.memo["checkpoint"]["newest"]:  # the graph has stored no step of this run
+            await self._run(request, writer, await self._plan(request, writer), translator)
+        elif newest is None:
+            raise turn.lost()
+        else:
+            translator.reads_state = True  # the graph's last step may have been stored, and not yet logged
+            await self._run(request, writer, turn.Turn(thread, None, None), translator)
+
+    @property
+    def _remembers(self) -> bool:
+        return isinstance(self._graph.checkpointer, BaseCheckpointSaver)
+
+    async def _plan(self, request: Request, writer: Writer) -> turn.Turn:
+        if (head := request.memo.get("head")) and not await self._stored(request.memo["thread"], head):
+            writer.remember(head=None)
+            if turn.answers_questions(request):
+                raise turn.lost()
+        planned = turn.next_turn(request, self._options)
+        if self._remembers:
+            writer.remember(thread=planned.thread)
+        return planned
+
+    async def _stored(self, thread: str, checkpoint: str | None = None) -> str | None:
+        """The id of that checkpoint, or of the thread's newest, if the checkpointer has it."""
+        config = {"configurable": _address(thread, checkpoint)}
+        found = await self._graph.checkpointer.aget_tuple(config) if self._remembers else None
+        return found.checkpoint["id"] if found else None
+
+    async def _run(self, request: Request, writer: Writer, planned: turn.Turn, translator: Translator) -> None:
+        given = self._prepare(request) if self._prepare else None
+        given = (await given if inspect.isawaitable(given) else given) or {}
+        config = merged({"configurable": turn.configurable(request)}, dict(given.get("config") or {}))
+        config["configurable"] |= _address(planned.thread, planned.checkpoint)
+        parts = self._graph.astream(
+            self._input(planned, given),
+            config,
+            context=given.get("context"),
+            stream_mode=_MODES,
+            subgraphs=True,
+            output_keys=self._graph.output_channels,
+            durability="sync" if self._resumes else None,
+        )
+        streaming = translator.replies.streaming
+        async with aclosing(parts):
+            async for path, mode, data in parts:
+                if mode == "messages" and _is_only_text(chunk := data[0]) and (reply := streaming.get(chunk.id)):
+                    reply.text(chunk.content)
+                else:
+                    _translate(translator, path, mode, data)
+                if writer.full:
+                    await writer.drain()
+        if writer.asking and not self._remembers:
+            raise RunFailure(
+                "needs_checkpointer", "The graph asked a question, and has no checkpointer to resume from."
+            )
+        translator.finish()
+
+    def _input(self, planned: turn.Turn, given: Json) -> Any:
+        if planned.input is None:
+            return None if planned.resume is None else Command(resume=planned.resume)
+        if "input" in given:
+            return given["input"]
+        key = self._options.messages_key
+        return planned.input | {key: convert_to_messages(planned.input[key])}
+
+
+def _address(thread: str, checkpoint: str | None) -> Json:
+    return {"thread_id": thread, "checkpoint_ns": ""} | ({"checkpoint_id": checkpoint} if checkpoint else {})
+
+
+def _is_only_text(chunk: Any) -> bool:
+    return (
+        type(chunk) is AIMessageChunk
+        and type(chunk.content) is str
+        and not (chunk.tool_call_chunks or chunk.additional_kwargs or chunk.usage_metadata or chunk.chunk_position)
+    )
+
+
+def _translate(translator: Translator, path: wire.Path, mode: str, data: Any) -> None:
+    match mode:
+        case "messages":
+            message = msgspec.convert(data[0], wire.Message, from_attributes=True)
+            message.content = _plain(message.content) if isinstance(message.content, list) else message.content
+            translator.message(path, message, data[1].get("langgraph_checkpoint_ns"))
+        case "tasks":
+            error = repr(data["error"]) if data.get("error") else None
+            details = {"error": error, "interrupts": _plain(data.get("interrupts"))}
+            translator.task(path, msgspec.convert(data | details, wire.Task))
+        case "checkpoints":
+            translator.checkpoint(path, msgspec.convert(data, wire.Checkpoint))
+        case "values":
+            translator.values(path, _plain(data))
+        case "updates" if isinstance(data, dict):
+            translator.updates(
+                path, _plain({key: data[key] for key in ("__interrupt__", "__metadata__") if key in data})
+            )
+        case "custom":
+            translator.custom(path, _plain(data))
+        case "tools" if data["event"] in ("tool-started", "tool-output-delta"):
+            if call := translator.root.at(path).writer.find_call(data["tool_call_id"]):
+                translator.running(call, _plain(data.get("delta")))
+
+
+def _plain(value: Any) -> Any:
+    """As a server would send it. A state may hold anything, and what has no JSON form is null."""
+    try:
+        return jsontext.ANY.decode(_encode(value))
+    except (UnicodeError, TypeError, RecursionError):
+        return _mended(value, ())
+
+
+def _mended(value: Any, within: tuple[int, ...]) -> Any:
+    """Slowly, for keys that are not text, broken characters and cycles."""
+    if id(value) in within or len(within) > jsontext.MAX_DEPTH:
+        return None
+    if isinstance(value, Mapping):
+        return {jsontext.whole(str(key)): _mended(item, (*within, id(value))) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_mended(item, (*within, id(value))) for item in value]
+    with suppress(UnicodeError, TypeError, RecursionError):
+        return jsontext.ANY.decode(_encode(jsontext.whole(value) if isinstance(value, str) else value))
+    return None
+
+
+def _unusual(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    if isinstance(value, str):
+        return "".join(value)
+    return dict(value) if isinstance(value, Mapping) else None
+
+
+_encode = msgspec.json.Encoder(enc_hook=_unusual).encode
