@@ -20,7 +20,6 @@ from runwire.model.request import Request
 from runwire.model.writer import Writer
 
 _ACCEPTS = {None: "text/event-stream", "sse": "text/event-stream", "ndjson": "application/x-ndjson"}
-_HEALTHY = 1.0  # seconds; a connection that showed life for this long was not a failed try
 _RAW = "latin-1"  # any bytes, as text
 
 
@@ -63,10 +62,13 @@ class Exchange:
                 writer.retry(attempt, failure.code)
                 await backoff.wait(failure)
 
-    async def resume(self, writer: Writer) -> None:
+    async def resume(self, writer: Writer, *, in_tool: bool) -> None:
         reader = self._reader(writer)
         if self._push:
-            reader.close(await self._push.listen(reader, self._watch(reader)))
+            watch = self._watch(reader)
+            if in_tool:  # the backend learns of the restart only when it next has something to say
+                watch.first_timeout = "tool_timeout"
+            reader.close(await self._push.listen(reader, watch))
             return
         reader.on_opening, opening = None, self._request.memo["checkpoint"].get("opening", [])
         reader.feed_records([(name.encode(_RAW), data.encode(_RAW), id.encode(_RAW)) for name, data, id in opening])
@@ -85,6 +87,8 @@ class Exchange:
             place, watch = (order.last_id, reader.decoder.progress), self._watch(reader)
             try:
                 latest = cut = await self._connect(built, reader, watch, again=lost is not None)
+                # A proxy may cut every connection during a long tool. One that outlived the budget was no failed try.
+                healthy = watch.lasted(cut) > self._settings.retry_for and not order.held
             except RunFailure as failure:
                 if reader.failed or not (lost or order.held):
                     raise
@@ -92,9 +96,9 @@ class Exchange:
                     built = built.otherwise
                     reader.reconnected()
                     continue
-                latest, cut = failure, lost or failure
+                latest, cut, healthy = failure, lost or failure, False
                 cut.cause = failure.cause or failure.message  # it fails for the loss; this is why that was not mended
-            if place != (order.last_id, reader.decoder.progress) or (watch.lasted > _HEALTHY and not order.held):
+            if healthy or place != (order.last_id, reader.decoder.progress):
                 backoff = Backoff(self._settings.retry_for)
             if order.held:
                 cut = order.gap()

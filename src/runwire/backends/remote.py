@@ -45,9 +45,10 @@ class Remote:
 
     async def resume(self, request: Request, past: Past) -> None:
         replays = self._dialect.replays or {"opening", "push"} & request.memo["checkpoint"].keys()
+        in_tool = any(call.pending and call.executor != "client" for call in past.view.tool_calls)
         writer = past.replay() if replays else past.carry_on(discard=False)
         with self._exchange(request, writer) as exchange:
-            await exchange.resume(writer)
+            await exchange.resume(writer, in_tool=in_tool)
 
     async def cancel(self, request: Request) -> None:
         await self._tell(request, self._dialect.cancel and self._dialect.cancel(request, self._target))

@@ -36,7 +36,7 @@ def operation(runtime: Runtime, path: str) -> Operation:
         if receiver and (receipt := await receiver.take(batch)):
             return json_response(receipt) if (batch.batch or 0) < receipt.next else _out_of_order(receipt.next)
         taken = (saved or await _checkpoint(runtime, thread, run_id, key)).get("batches")
-        if taken and ((batch.batch or 0) <= taken or not batch.records):
+        if taken and ((batch.batch or 0) <= taken or batch.records in ([], ["[DONE]"])):
             return json_response(Receipt(taken + 1, ended=True))
         if thread.run and thread.run.id == run_id:
             runtime.check_ready()  # at shutdown the run is left for the next start

@@ -60,6 +60,7 @@ class Watch:
 
     def __init__(self, reader: BodyReader, settings: BackendSettings, is_model: bool) -> None:
         self.heard: float | None = None
+        self.first_timeout = "first_byte_timeout"
         self._reader = reader
         self._settings = settings
         self._is_model = is_model
@@ -67,10 +68,15 @@ class Watch:
         self._gap: tuple[bytes, float] | None = None
         self._holds = 0
 
+    def lasted(self, cut: RunFailure | None) -> float:
+        """The seconds for which the connection was alive."""
+        stalled = cut and cut.code == "upstream_timeout"
+        return ((self.heard or self._began) if stalled else monotonic()) - self._began
+
     @property
-    def lasted(self) -> float:
-        """Seconds from the connection's start to its last sign of life."""
-        return (self.heard or self._began) - self._began
+    def agent_is_done(self) -> bool:
+        """A model's usage may still follow its finish reason, but an agent that has finished has nothing to add."""
+        return not self._is_model and self._reader.is_whole
 
     async def hold(self) -> None:
         """Wait until the run's output is on disk. That time is not the backend's, so no timeout runs."""
@@ -109,7 +115,7 @@ class Watch:
         elif now - self._gap[1] >= self._settings.gap_timeout:
             return order.gap()
         begun = self.heard is not None or self._reader.has_records
-        setting = "first_byte_timeout" if not begun else "tool_timeout" if self._in_tool() else "idle_timeout"
+        setting = self.first_timeout if not begun else "tool_timeout" if self._in_tool() else "idle_timeout"
         limit: float = getattr(self._settings, setting)
         if self._reader.is_whole:
             limit = min(limit, _AFTER_FINISH)

@@ -19,6 +19,7 @@ from runwire.model.errors import RunFailure
 Socket: TypeAlias = "aiohttp.ClientWebSocketResponse[Literal[False]]"
 
 _GOODBYE_SECONDS = 1
+_LINGER = 0.1  # a server that expects further requests leaves the socket open after its answer
 _CLEAN = (0, WSCloseCode.OK)  # 0 is a close frame with no code
 _AS_STATUS = {1002: 400, 1003: 400, 1007: 400, 1008: 403, 1009: 400, 1011: 500, 1013: 503, 3000: 401, 3003: 403}
 
@@ -40,7 +41,10 @@ class Connection:
         while not self.reader.ended:
             if self.reader.writer.full:
                 await self._watch.hold()
-            kind, data, reason = await self._socket.receive()
+            try:
+                kind, data, reason = await self._socket.receive(_LINGER if self._watch.agent_is_done else None)
+            except TimeoutError:
+                break
             self._watch.heard = monotonic()
             if kind is WSMsgType.TEXT or kind is WSMsgType.BINARY:
                 message: bytes = data
