@@ -17,6 +17,7 @@ os.environ |= {
     "LANGGRAPH_CLI_NO_ANALYTICS": "1",
     "LANGGRAPH_NO_VERSION_CHECK": "true",
     "DO_NOT_TRACK": "1",
+    "OTEL_INSTRUMENTATION_A2A_SDK_ENABLED": "false",
 }
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")

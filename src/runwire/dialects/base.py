@@ -29,6 +29,22 @@ class Wire(msgspec.Struct, gc=False):
     """A vendor's JSON, limited to the fields in use."""
 
 
+class Camel(Wire, rename="camel"):
+    pass
+
+
+class _Typed(Wire):
+    type: Any = None
+
+
+_TYPED = msgspec.json.Decoder(_Typed)
+
+
+def type_of(payload: bytes) -> str:
+    """For an event that does not fit: one of an unknown type may use a known field's name in its own way."""
+    return str(jsontext.parse(payload, _TYPED).type)
+
+
 class Decoder(ABC):
     """Tells the writer what one response says. It reports an error by raising `RunFailure`.
 

@@ -25,8 +25,8 @@ from runwire.model.events import BlockKind, Executor, Private, Role
 from runwire.model.request import Request, Tool
 from runwire.model.view import Block, Message, ToolCall
 
-_NO_RESULT = {"denied": "The user did not allow this call.", "failure": "The call failed.", "success": ""}
-_NOT_RUN = "The call was cancelled and has no result."
+NOT_RUN = "The call was cancelled and has no result."
+NO_RESULT = {"denied": "The user did not allow this call.", "failure": "The call failed.", "cancelled": NOT_RUN}
 _REFUSALS = ("upstream_rejected", "context_too_long")
 _KEPT_OF_TOO_LONG = 1000  # characters
 SAMPLING = ("temperature", "top_p", "max_tokens")
@@ -109,14 +109,22 @@ def unsupported(dialect: str, what: str) -> RunFailure:
 
 def prepare(request: Request, model: str | None, origin: str, takes: Callable[[Piece], bool]) -> Prompt:
     """`takes` says whether the provider can be sent an image or a file."""
-    context = [f"{item.description}:\n{jsontext.as_text(item.value)}" for item in request.context]
     return Prompt(
         model=model,
         turns=_turns(request, origin, takes),
-        instructions="\n\n".join(filter(None, [request.instructions, *context])) or None,
+        instructions=instructions_with_context(request),
         tools=request.tools,
         sampling={name: request.params[name] for name in SAMPLING if name in request.params},
     )
+
+
+def instructions_with_context(request: Request) -> str | None:
+    context = [f"{item.description}:\n{jsontext.as_text(item.value)}" for item in request.context]
+    return "\n\n".join(filter(None, [request.instructions, *context])) or None
+
+
+def result_of(call: ToolCall) -> Any:
+    return NO_RESULT.get(call.status) if call.result is None else call.result
 
 
 def _turns(request: Request, origin: str, takes: Callable[[Piece], bool]) -> list[Turn]:
@@ -217,7 +225,7 @@ def _call(call: ToolCall, own: bool, ids: set[str]) -> Call:
     arguments = call.arguments if own or isinstance(call.arguments, dict) else {"input": call.arguments}
     # A provider's own text goes back as it came, so that its prompt cache still matches.
     text = call.arguments_text if own and arguments and call.arguments_text else jsontext.as_text(arguments)
-    result = _NO_RESULT.get(call.status, _NOT_RUN) if call.result is None else jsontext.as_text(call.result)
+    result = NOT_RUN if call.pending else jsontext.as_text(result_of(call))
     name = call.name if own else re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)
     return Call(
         id,

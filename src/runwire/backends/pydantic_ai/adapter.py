@@ -16,8 +16,7 @@ from runwire.backends.pydantic_ai.history import ORIGIN, History
 from runwire.backends.pydantic_ai.recorder import Recorder, current
 from runwire.backends.settings import ConfigError, imported
 from runwire.dialects import failures
-from runwire.dialects.ag_ui.transcript import instructions_with_context
-from runwire.dialects.prompt import SAMPLING, schema_of
+from runwire.dialects.prompt import SAMPLING, instructions_with_context, schema_of
 from runwire.model.errors import RunFailure, failure_from
 from runwire.model.request import Request
 from runwire.model.writer import Writer

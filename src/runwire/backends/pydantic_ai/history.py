@@ -7,7 +7,8 @@ from typing import Any
 from pydantic_ai import DeferredToolResults, ToolDenied
 from pydantic_ai import messages as ai
 
-from runwire.dialects.ag_ui.transcript import NOT_RUN, Transcript, media_type, reason_of, result_of
+from runwire.dialects.prompt import NOT_RUN, media_type_of, result_of
+from runwire.dialects.transcript import Transcript, reason_of
 from runwire.model import jsontext
 from runwire.model.request import Request
 from runwire.model.view import Block, Message, ToolCall
@@ -114,7 +115,7 @@ def _content(message: Message) -> str | list[ai.UserContent]:
 
 
 def _media(block: Block, url: str) -> ai.UserContent:
-    mime = media_type(block)
+    mime = media_type_of(block)
     if url.startswith("data:"):
         try:
             return ai.BinaryContent.from_data_uri(f"data:{mime};base64,{url.partition(',')[2]}")

@@ -2,9 +2,9 @@
 
 from runwire.dialects.ag_ui.decoder import TYPES, AgUiDecoder
 from runwire.dialects.ag_ui.request import build
-from runwire.dialects.ag_ui.transcript import ToolOptions
 from runwire.dialects.base import Dialect
 from runwire.dialects.framing import ServerSentEvents
+from runwire.dialects.transcript import ToolOptions
 
 DIALECT = Dialect(
     "ag-ui",

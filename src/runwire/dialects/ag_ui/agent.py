@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from runwire.dialects.ag_ui.transcript import Calls
+from runwire.dialects.transcript import Calls
 from runwire.model.events import BlockKind, MessageEnding
 from runwire.model.parts import OpenBlock, OpenCall
 from runwire.model.writer import Writer

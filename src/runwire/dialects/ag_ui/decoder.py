@@ -6,9 +6,9 @@ from runwire.dialects import failures
 from runwire.dialects.ag_ui import snapshot
 from runwire.dialects.ag_ui.activities import Activities
 from runwire.dialects.ag_ui.agent import Agent
-from runwire.dialects.ag_ui.transcript import Calls, ToolOptions, conversation_id
-from runwire.dialects.ag_ui.wire import Event, Interrupt, Message, Outcome, Tokens, type_of
-from runwire.dialects.base import Decoder
+from runwire.dialects.ag_ui.wire import Event, Interrupt, Message, Outcome, Tokens
+from runwire.dialects.base import Decoder, type_of
+from runwire.dialects.transcript import Calls, ToolOptions, conversation_id
 from runwire.model import jsontext
 from runwire.model.events import BlockKind
 from runwire.model.parts import OpenCall

@@ -5,16 +5,9 @@ from typing import Any
 
 import msgspec
 
-from runwire.dialects.ag_ui.transcript import (
-    Transcript,
-    conversation_id,
-    is_resumed,
-    leaves_its_past,
-    media_type,
-    result_of,
-)
 from runwire.dialects.base import HttpRequest, Target
-from runwire.dialects.prompt import schema_of
+from runwire.dialects.prompt import media_type_of, result_of, schema_of
+from runwire.dialects.transcript import Transcript, conversation_id, is_resumed, leaves_its_past
 from runwire.model import jsontext
 from runwire.model.request import Request
 from runwire.model.view import Block, Interrupt, Message, ToolCall
@@ -104,7 +97,7 @@ def _user(message: Message) -> Json:
 def _part(block: Block) -> Json:
     if not block.url:
         return {"type": "text", "text": block.text or ""}
-    mime = media_type(block)
+    mime = media_type_of(block)
     kind = mime.partition("/")[0]
     source = {"type": "url", "value": block.url, "mimeType": mime}
     if block.url.startswith("data:"):

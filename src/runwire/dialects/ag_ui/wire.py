@@ -2,14 +2,7 @@
 
 from typing import Any
 
-import msgspec
-
-from runwire.dialects.base import Wire
-from runwire.model import jsontext
-
-
-class Camel(Wire, rename="camel"):
-    pass
+from runwire.dialects.base import Camel
 
 
 class Function(Camel):
@@ -83,15 +76,3 @@ class Event(Camel):
     interrupt: Interrupt | None = None  # before 1.0, beside an outcome that is a string
     usage: list[Tokens] | Tokens | None = None
     error: Any = None
-
-
-class _Typed(Wire):
-    type: Any = None
-
-
-_TYPED = msgspec.json.Decoder(_Typed)
-
-
-def type_of(payload: bytes) -> str:
-    """For an event that does not fit: one of an unknown type may use a known field's name in its own way."""
-    return str(jsontext.parse(payload, _TYPED).type)

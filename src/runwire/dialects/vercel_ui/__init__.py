@@ -1,8 +1,8 @@
 """A backend that serves the Vercel AI SDK's `useChat`."""
 
-from runwire.dialects.ag_ui.transcript import ToolOptions
 from runwire.dialects.base import Dialect
 from runwire.dialects.framing import ServerSentEvents
+from runwire.dialects.transcript import ToolOptions
 from runwire.dialects.vercel_ui.decoder import VercelDecoder
 from runwire.dialects.vercel_ui.request import build
 from runwire.dialects.vercel_ui.wire import recognises

@@ -5,9 +5,8 @@ from typing import Any
 import msgspec
 
 from runwire.dialects import failures
-from runwire.dialects.ag_ui.transcript import ToolOptions, conversation_id
-from runwire.dialects.ag_ui.wire import type_of
-from runwire.dialects.base import Decoder
+from runwire.dialects.base import Decoder, type_of
+from runwire.dialects.transcript import ToolOptions, conversation_id
 from runwire.dialects.vercel_ui.tools import Tools
 from runwire.dialects.vercel_ui.wire import Chunk, is_known, present
 from runwire.model import jsontext

@@ -5,16 +5,9 @@ from collections.abc import Iterator
 from itertools import groupby
 from typing import Any
 
-from runwire.dialects.ag_ui.transcript import (
-    Transcript,
-    conversation_id,
-    instructions_with_context,
-    media_type,
-    reason_of,
-    result_of,
-)
 from runwire.dialects.base import HttpRequest, Target
-from runwire.dialects.prompt import schema_of
+from runwire.dialects.prompt import instructions_with_context, media_type_of, result_of, schema_of
+from runwire.dialects.transcript import Transcript, conversation_id, reason_of
 from runwire.dialects.vercel_ui.wire import present
 from runwire.model import jsontext
 from runwire.model.request import Request
@@ -85,7 +78,7 @@ def _step(transcript: Transcript, message: Message) -> Iterator[Json]:
 
 def _content(block: Block) -> Json:
     if block.url:
-        return present(type="file", mediaType=media_type(block), url=block.url, filename=block.name)
+        return present(type="file", mediaType=media_type_of(block), url=block.url, filename=block.name)
     return {"type": "text", "text": block.text or ""}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
-from runwire.dialects.ag_ui.transcript import Calls, ToolOptions
+from runwire.dialects.transcript import Calls, ToolOptions
 from runwire.dialects.vercel_ui.wire import Chunk, present
 from runwire.model import jsontext
 from runwire.model.events import ToolEnding

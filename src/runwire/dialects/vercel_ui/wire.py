@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runwire.dialects.ag_ui.wire import Camel
+from runwire.dialects.base import Camel
 
 _TYPES = """
     start finish abort start-step finish-step reset-step message-metadata steering-message

@@ -1,6 +1,5 @@
 """The log as an agent wants it that is sent the whole conversation each time, and runs tools of its own."""
 
-import mimetypes
 import uuid
 from collections.abc import Iterator
 from typing import Any
@@ -8,16 +7,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from runwire.dialects.base import Options
-from runwire.dialects.prompt import action_text
-from runwire.model import jsontext
+from runwire.dialects.prompt import action_text, media_type_of
 from runwire.model.events import Executor, Private, ToolEnding
 from runwire.model.parts import OpenCall
 from runwire.model.request import Request
 from runwire.model.view import Block, Message, ToolCall
 from runwire.model.writer import Writer
-
-NOT_RUN = "The call was cancelled and has no result."
-_NO_RESULT = {"denied": "The user did not allow this call.", "failure": "The call failed.", "cancelled": NOT_RUN}
 
 
 class ToolOptions(Options):
@@ -113,29 +108,14 @@ def is_resumed(request: Request) -> bool:
     return bool(request.answers) and not any(said)
 
 
-def instructions_with_context(request: Request) -> str | None:
-    context = [f"{item.description}:\n{jsontext.as_text(item.value)}" for item in request.context]
-    return "\n\n".join(filter(None, [request.instructions, *context])) or None
-
-
-def result_of(call: ToolCall) -> Any:
-    return _NO_RESULT.get(call.status) if call.result is None else call.result
-
-
 def reason_of(answer: Any) -> str | None:
     reason = answer.get("reason") if isinstance(answer, dict) else None
     return reason if isinstance(reason, str) else None
-
-
-def media_type(block: Block) -> str:
-    url = block.url or ""
-    named = mimetypes.guess_type(url[:256] if url.startswith("data:") else block.name or url.partition("?")[0])[0]
-    return block.media_type or named or ("image/jpeg" if block.kind == "image" else "application/octet-stream")
 
 
 def _said(block: Block, refused: bool) -> Block:
     if block.kind == "ui":
         return Block(block.id, "text", action_text(block))
     if block.url and refused:  # it must not fail every later run too
-        return Block(block.id, "text", f"[The attachment {block.name or media_type(block)} could not be sent.]")
+        return Block(block.id, "text", f"[The attachment {block.name or media_type_of(block)} could not be sent.]")
     return block
