@@ -40,12 +40,13 @@ class GraphDecoder(Decoder):
         self._has_output = False
         self._tail = b""  # of the last chunk, after its text, if it held nothing else
         self._tail_id: str | None = None
+        self._text_at = slice(0)
 
     def feed(self, name: bytes, payload: bytes) -> None:
         # A chunk is a kilobyte of metadata around a few letters, and the next is mostly the same but for those.
         if self._tail and payload.endswith(self._tail) and payload.startswith(_OPENING):
             try:
-                self._streaming[self._tail_id].text(_string(payload[len(_OPENING) : -len(self._tail)]))
+                self._streaming[self._tail_id].text(_string(payload[self._text_at]))
                 return
             except (ValueError, KeyError, msgspec.DecodeError):
                 pass
@@ -80,6 +81,7 @@ class GraphDecoder(Decoder):
         if isinstance(message.content, str) and message.is_chunk and not more and payload.startswith(_OPENING):
             at = payload.find(_AFTER_TEXT)
             self._tail, self._tail_id = payload[at:] if at > 0 else b"", message.id
+            self._text_at = slice(len(_OPENING), at - len(payload))
 
     def _part(self, mode: str, path: Path, payload: bytes) -> None:
         graph = self._graph
