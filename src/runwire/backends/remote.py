@@ -74,8 +74,12 @@ class Remote:
         exchange = Exchange(self._route, request)
         if writer:
             writer.origin, writer.request = self.origin, request
+            writer.ledger.scrubbers.append(exchange.envelope.scrubbed)  # a subagent's failure is never raised here
         try:
             yield exchange
         except RunFailure as failure:
             failure.cause = failure.cause and exchange.envelope.scrubbed(failure.cause)
             raise
+        finally:
+            if writer:
+                writer.ledger.scrubbers.remove(exchange.envelope.scrubbed)

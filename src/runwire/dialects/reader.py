@@ -39,7 +39,7 @@ class BodyReader:
         self._dialect = dialect
         self._new_framer = framer or dialect.framer
         self._framer = self._new_framer()
-        own_field = getattr(self.decoder, "number_field", None)
+        own_field = self.decoder.number_field
         self._number_of = number_of or (number_in(own_field) if own_field else None)
         self._opening: list[Record] = []
         self._recognised = self._torn = False

@@ -11,7 +11,7 @@ from runwire.model.errors import Problem
 from runwire.model.request import Caller
 from runwire.runtime.runtime import Runtime
 from runwire.runtime.thread import Thread
-from runwire.server.http import json_response, problem_response, read_body
+from runwire.server.http import json_response, read_body
 from runwire.server.openapi import Operation
 
 _BATCH = msgspec.json.Decoder(Batch)
@@ -34,7 +34,10 @@ def operation(runtime: Runtime, path: str) -> Operation:
         saved = None if receiver else await _checkpoint(runtime, thread, run_id, key)
         batch = await read_body(request, _BATCH)
         if receiver and (receipt := await receiver.take(batch)):
-            return json_response(receipt) if (batch.batch or 0) < receipt.next else _out_of_order(receipt.next)
+            if (batch.batch or 0) < receipt.next:
+                return json_response(receipt)
+            detail = f"Batch {receipt.next} comes first. Post it, and those after it, again."
+            raise Problem(409, "batch_out_of_order", detail, next=receipt.next)
         taken = (saved or await _checkpoint(runtime, thread, run_id, key)).get("batches")
         if taken and ((batch.batch or 0) <= taken or batch.records in ([], ["[DONE]"])):
             return json_response(Receipt(taken + 1, ended=True))
@@ -58,10 +61,3 @@ async def _checkpoint(runtime: Runtime, thread: Thread, run_id: str, key: str) -
 
 def _unsigned() -> Problem:
     return Problem(403, "bad_signature", "The signature is not this run's. Post to the URL exactly as it was given.")
-
-
-def _out_of_order(next: int) -> Response:
-    detail = f"Batch {next} comes first. Post it, and those after it, again."
-    document = problem_response(Problem(409, "batch_out_of_order", detail))
-    body = msgspec.json.encode(msgspec.json.decode(document.body) | {"next": next})
-    return Response(body, document.status_code, media_type=document.media_type)
