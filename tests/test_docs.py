@@ -100,8 +100,9 @@ def test_configuration_examples(page, tmp_path, monkeypatch):
 
 
 def test_every_setting_is_described():
+    pages = doc("configuration.md") + doc("transports.md") + doc("callers.md")
     for kind in (config.Config, BackendSettings, config.AgentSettings):
-        assert not [name for name in kind.__struct_fields__ if f"`{name}`" not in doc("configuration.md")]
+        assert not [name for name in kind.__struct_fields__ if f"`{name}`" not in pages]
 
 
 def test_the_table_of_events_is_true():
