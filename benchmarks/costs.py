@@ -88,9 +88,8 @@ def main() -> None:
         print(f"{name:18} {cost:5.2f} µs a token, {cost / costs['openai-chat']:.2f} times openai-chat")
     with tempfile.TemporaryDirectory() as folder:
         for subagents in (0, 100):
-            print(
-                f"function with {subagents} subagents: {asyncio.run(deltas_a_second(folder, subagents)):,.0f} deltas a second"
-            )
+            rate = asyncio.run(deltas_a_second(folder, subagents))
+            print(f"function with {subagents} subagents: {rate:,.0f} deltas a second")
         times = asyncio.run(cancel_ms(folder))
         print(f"cancel: {statistics.median(times):.1f} ms at the median, {max(times):.1f} ms at worst")
 

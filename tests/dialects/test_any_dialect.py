@@ -29,8 +29,7 @@ each_recorded = pytest.mark.parametrize("dialect", [*registry.MODEL_APIS, "ag-ui
 MISLABELLED = "vercel-ui/part-id-reused.sse"
 
 
-def samples(dialect):
-    return import_module(f"tests.dialects.test_{dialect.replace('-', '_')}")
+samples = {name: import_module(f"tests.dialects.test_{name.replace('-', '_')}") for name in registry.NAMES}.get
 
 
 def read(dialect, *reads):

@@ -1,6 +1,6 @@
 """Driving a dialect's decoder over one response, whatever carries it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import msgspec
@@ -119,7 +119,11 @@ class BodyReader:
             records = [(name, payload, self._number_of(payload)) for name, payload, _ in records]
         try:
             for record in records:
-                for name, payload, _ in self._in_order(record) if record[2] or order.engaged else (record,):
+                if record[2] and not self.on_opening:
+                    ready: Sequence[Record] = order.accept(record)
+                else:
+                    ready = self._in_order(record) if record[2] or order.engaged else (record,)
+                for name, payload, _ in ready:
                     if decoder.ended:
                         return
                     if not self._recognised:

@@ -19,6 +19,21 @@ _RECENT_TRANSIENTS = 1024
 
 
 class Thread:
+    __slots__ = (
+        "__weakref__",
+        "erased",
+        "id",
+        "loaded",
+        "lock",
+        "owner",
+        "run",
+        "seq",
+        "transient_count",
+        "transients",
+        "waiting",
+        "winding_down",
+    )
+
     def __init__(self, id: str) -> None:
         self.id = id
         self.seq = 0  # of the last committed event

@@ -51,7 +51,7 @@ class AgUiApi:
         return EventStream(
             self._streams,
             started.reader(self._runtime.log, cursor, following),
-            lambda events, _: encoder.encode(events),
+            encoder.encode,
             ping=b": ping\n\n",
             first=first,
             prepare=prepare,

@@ -71,8 +71,8 @@ class _Connection:
         except sqlite3.Error as error:
             raise StoreError(f"SQLite failed: {error}.") from error
 
-    async def rows(self, query: str, *values: Any) -> list[Any]:
-        rows: list[Any] = await self.run(lambda db: db.execute(query, values).fetchall())
+    async def rows(self, query: str, *values: Any, patience: float = 0) -> list[Any]:
+        rows: list[Any] = await self.run(lambda db: db.execute(query, values).fetchall(), patience=patience)
         return rows
 
     def close(self) -> None:
@@ -115,7 +115,8 @@ class SqliteStore:
         return await self._reader.run(_read, thread_id, after)
 
     async def head(self, thread_id: str) -> Head | None:
-        rows = await self._reader.rows(f"{_HEADS} WHERE id = ?", thread_id)
+        # Every run of a thread that is not in memory starts with this, and it takes microseconds.
+        rows = await self._reader.rows(f"{_HEADS} WHERE id = ?", thread_id, patience=0.001)
         return Head(*rows[0]) if rows else None
 
     async def heads(self, limit: int, before: tuple[int, str] | None, owner: str | None) -> list[Head]:

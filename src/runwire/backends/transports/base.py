@@ -16,7 +16,7 @@ from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 
 _AFTER_FINISH = 5.0  # seconds to wait for usage and the terminal marker, once the backend has said why it stopped
-_LONGEST_WAIT = 2.0  # which timeout applies changes as records come, so it is looked at again this often
+_LONGEST_WAIT = 5.0  # which timeout applies changes as records come, so it is looked at again this often
 
 
 @dataclass(frozen=True)

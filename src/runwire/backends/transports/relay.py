@@ -11,6 +11,7 @@ from runwire.backends.transports.base import Watch
 from runwire.dialects import failures
 from runwire.dialects.reader import BodyReader
 from runwire.model.errors import RunFailure
+from runwire.model.writer import FULL
 
 _PAUSES_ABOVE = 1024  # bytes; aiohttp has not paused its parser for a read smaller than this
 _LINGER = 0.02
@@ -23,9 +24,12 @@ class Relay(asyncio.Protocol):
     them: when a connection is cut, aiohttp raises without giving up what it has buffered.
     """
 
+    __slots__ = ("_attention", "_content", "_error", "_inner", "_outbox", "_reader", "_transport", "_watch")
+
     def __init__(self, response: aiohttp.ClientResponse, reader: BodyReader, watch: Watch) -> None:
         self._content = response.content
         self._reader = reader
+        self._outbox = reader.writer.outbox
         self._watch = watch
         self._transport = response.connection.transport if response.connection else None
         self._inner = cast(asyncio.Protocol, self._transport.get_protocol() if self._transport else None)
@@ -97,5 +101,5 @@ class Relay(asyncio.Protocol):
         if self._transport and content.is_eof():  # the connection is back in the pool
             self._transport.set_protocol(self._inner)
             self._transport = None
-        if not self._transport or self._error or reader.decoder.ended or reader.writer.full:
+        if not self._transport or self._error or reader.decoder.ended or self._outbox.size >= FULL:
             self._attention.set()

@@ -5,6 +5,7 @@ rest of its millisecond. So each record's place within its id is added, and a re
 """
 
 import time
+from io import BytesIO
 
 from runwire.dialects.framing import Record, ServerSentEvents
 
@@ -51,14 +52,14 @@ class StampedEvents(ServerSentEvents):
     def _framed(self, data: bytes) -> list[Record]:
         """Events are long and all laid out alike, so those in the middle of a read are cut out directly."""
         start, end = data.find(_BLANK) + 4, data.rfind(_BLANK) + 4
-        lines = data[start:end].split(b"\n")
+        lines = BytesIO(data[start:end]).readlines()  # several times as quick as `split` on long lines
         middle = [
-            (name[7:-1], payload[6:-1], id[4:-1])
+            (name[7:-2], payload[6:-2], id[4:-2])
             for name, payload, id, blank in zip(*[iter(lines)] * 4, strict=False)
-            if name[:7] == b"event: " and payload[:6] == b"data: " and id[:4] == b"id: " and blank == b"\r"
-            if name[-1] == payload[-1] == id[-1] == 13
+            if name[:7] == b"event: " and payload[:6] == b"data: " and id[:4] == b"id: " and blank == b"\r\n"
+            if name[-2] == payload[-2] == id[-2] == 13
         ]
-        if not middle or len(middle) * 4 + 1 != len(lines):
+        if not middle or len(middle) * 4 != len(lines):
             return super().feed(data)
         return [*super().feed(data[:start]), *middle, *super().feed(data[end:])]
 

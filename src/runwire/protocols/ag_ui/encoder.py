@@ -75,7 +75,8 @@ class Encoder:
             if call.pending and call.executor == "client":
                 self._pending[call.id] = None
 
-    def encode(self, events: list[Event]) -> bytes:
+    def encode(self, events: list[Event], _shared: object = None) -> bytes:
+        """Each reader has an encoder of its own, so none shares what another has encoded."""
         if len(events) == 1 and type(delta := events[0]) is ev.BlockDelta:  # nearly every commit of a live stream
             opening = self._openings.get(delta.block_id)
             if opening and len(delta.delta) <= _MAX_DELTA:
