@@ -90,11 +90,11 @@ class Calls:
 def conversation_id(request: Request) -> str:
     """A backend may keep a history of its own under this id, so it gets a new one when that would be the wrong one."""
     known, runs = request.memo.get("conversation"), request.history.runs
-    if not leaves_its_past(request) and (known or len(runs) <= 1):
+    if not leaves_its_past(request) and (known or (len(runs) <= 1 and not request.lane)):
         return str(known or request.thread_id)
     if known and is_resumed(request) and not runs[-1].retry_of:
         return str(known)
-    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{request.thread_id}/{request.run_id}"))
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"{request.thread_id}/{request.run_id}{request.lane}"))
 
 
 def leaves_its_past(request: Request) -> bool:

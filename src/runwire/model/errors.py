@@ -27,7 +27,7 @@ class RunFailure(Exception):
         self.unsent = False  # the request surely never reached the backend
 
 
-def failure_from(error: Exception, who: str) -> RunFailure:
+def failure_from(error: BaseException, who: str) -> RunFailure:
     """An exception's own words may hold anything, so they go to the server's log alone."""
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]

@@ -131,10 +131,14 @@ class Request(Struct):
     answers: list[Interrupt] = []  # the questions that the previous run asked, each resolved or unanswered
     memo: dict[str, Any] = {}  # what this backend remembered on this branch; `Writer.remember` keeps it current
     branched: bool = False  # the history is not simply what the backend was last told, plus this input
+    lane: str = ""  # for a backend that an agent relays, which of its conversations in this thread it is
+    given: list[Message] | None = None  # its inputs, where they are not the end of the history
 
     @property
     def inputs(self) -> list[Message]:
         """The messages that the backend has not yet answered: what the user said, and the client's results."""
+        if self.given is not None:
+            return self.given
         messages = [message for message in self.history.messages if not message.namespace]
         run_id = messages[-1].run_id if messages else None
         if run_id != self.run_id and self.history.runs and not self.history.runs[-1].retry_of:

@@ -31,6 +31,7 @@ class Writer(MessageWriter):
     def __init__(self, ledger: Ledger, scope: Scope, parent: "Writer | None" = None) -> None:
         super().__init__(ledger, scope)
         self.request: Request | None = parent.request if parent else None  # None when reading a recording
+        self.asked: list[str] | None = parent.asked if parent else None  # if set, gets the ids of its questions
         self.memo_key: str = parent.memo_key if parent else ""
 
     @classmethod
@@ -164,6 +165,8 @@ class Writer(MessageWriter):
         if not self.scope.ended:
             self.emit(raised)
             self.ledger.questions.append(raised)
+            if self.asked is not None:
+                self.asked.append(own_id)
         return own_id
 
     @property

@@ -3,6 +3,7 @@ from typing import Any
 
 from runwire.backends.function.journal import Journal, Paused
 from runwire.backends.function.run import Run
+from runwire.model.errors import RunFailure
 from runwire.model.request import Request
 from runwire.model.writer import Writer
 
@@ -12,16 +13,20 @@ class FunctionAgent:
         self._function = function
 
     async def generate(self, request: Request, writer: Writer) -> None:
-        # A new message ends the old turn, and with it whatever the function was waiting for.
+        # Each pause adds a page of notes. A new message ends the old turn, and whatever the function was waiting for.
         new_turn = any(message.role == "user" for message in request.inputs)
-        journal = Journal(None if new_turn else request.memo.get("journal"))
-        if request.memo.get("journal"):
-            writer.remember(journal=None)
-        run = Run(request, writer, journal)
+        pages = 0 if new_turn else request.memo.get("pages", 0)
+        journal = Journal({key: note for n in range(pages) for key, note in request.memo[f"page {n}"].items()})
+        if request.memo.get("pages"):
+            writer.remember(pages=0)
         try:
-            answer = await run.drive(self._function(run))
-        except Paused:
-            writer.remember(journal=journal.saved())
-        else:
+            run = Run(request, writer, journal, "root")
+            answer = await run.drive(self._function)
+            if pages and not journal.came_back:
+                raise RunFailure(
+                    "agent_error", "Called again with its answer, the agent never came back to its question."
+                )
             if isinstance(answer, str):
                 await run.text(answer)
+        except Paused:
+            writer.remember(**{"pages": pages + 1, f"page {pages}": journal.close()})

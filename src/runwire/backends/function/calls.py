@@ -9,7 +9,9 @@ from typing import Any
 
 import msgspec
 
+from runwire.backends.function.journal import Paused
 from runwire.model import jsontext
+from runwire.model.errors import RunFailure
 from runwire.model.parts import OpenCall
 from runwire.model.writer import Writer
 
@@ -18,6 +20,13 @@ current_call: ContextVar[OpenCall | None] = ContextVar("current_call", default=N
 
 class ToolError(Exception):
     """Fails a call with a message that the model and the user may see. Other exceptions show only their type."""
+
+
+class AskedInTool(RunFailure):
+    """The tool would have to run again for its answer, side effects and all."""
+
+    def __init__(self) -> None:
+        super().__init__("agent_error", "A tool cannot ask a person. Ask before the call, or use `approve`.")
 
 
 async def perform(writer: Writer, call: OpenCall, function: Callable[..., Any], arguments: dict[str, Any]) -> Any:
@@ -37,8 +46,10 @@ async def perform(writer: Writer, call: OpenCall, function: Callable[..., Any], 
         result = await result if inspect.isawaitable(result) else result
         writer.answer(call, plain(result))
         return result
+    except Paused:
+        raise AskedInTool from None
     except Exception as error:
-        if not isinstance(error, ToolError):
+        if not isinstance(error, ToolError | RunFailure):
             logging.getLogger("runwire").warning("The tool %s raised", call.name, exc_info=True)
         said = str(error) if isinstance(error, ToolError) else f"The tool raised {type(error).__name__}."
         writer.answer(call, said, "failure")

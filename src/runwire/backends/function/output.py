@@ -6,6 +6,8 @@ from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
+import jsonpatch
+
 from runwire.backends.function.journal import Journal
 from runwire.model.events import BlockKind
 from runwire.model.writer import FULL, Writer
@@ -14,15 +16,20 @@ _WRITES_A_TURN = 500  # before other work gets the event loop
 
 
 class Output:
-    def __init__(self, writer: Writer, journal: Journal) -> None:
+    def __init__(self, writer: Writer, journal: Journal, key: str) -> None:
         self._writer = writer
         self._journal = journal
         self._outbox = writer.outbox
         self._writes = 0
+        # Code that runs again must see the state as it saw it the first time, until it gets to something new.
+        self._state_key = f"{key} state"
+        self._old_state = deepcopy(journal.notes.get(self._state_key))
+        if self._old_state is None:
+            journal.new[self._state_key] = [deepcopy(writer.state)]
 
     async def text(self, delta: str) -> None:
         """Add to the answer."""
-        if not (self._journal.any_muted and self._journal.is_muted()):
+        if self._journal.should_show(delta):
             self._writer.text(delta)
             self._writes += 1
             if self._writes >= _WRITES_A_TURN or self._outbox.size >= FULL:
@@ -58,18 +65,30 @@ class Output:
     @property
     def state(self) -> Any:
         """A copy of this agent's state."""
-        return deepcopy(self._writer.state)
+        return deepcopy(self._old_state[0] if self._old_state else self._writer.state)
 
     async def set_state(self, state: Any) -> None:
         """Publish the whole state. The log keeps only what changed."""
-        await self._show(self._writer.set_state, state)
+        if await self._show(self._writer.set_state, state):
+            self._old_state = None
+        elif self._old_state:
+            self._old_state = [deepcopy(state)]
 
-    async def _show(self, write: Callable[..., None], *args: Any, weight: int = 20, **keywords: Any) -> None:
-        if not (self._journal.any_muted and self._journal.is_muted()):
-            write(*args, **keywords)
-            self._writes += weight
-            if self._writes >= _WRITES_A_TURN or self._writer.full:
-                await self._pause()
+    async def patch_state(self, *patch: dict[str, Any]) -> None:
+        """Change the state by RFC 6902 operations, at a cost that does not depend on its size."""
+        if await self._show(self._writer.patch_state, list(patch)):
+            self._old_state = None
+        elif self._old_state:
+            self._old_state = [jsonpatch.apply_patch(self._old_state[0], deepcopy(list(patch)), in_place=True)]
+
+    async def _show(self, write: Callable[..., None], *args: Any, weight: int = 20, **keywords: Any) -> bool:
+        if not self._journal.should_show(args):
+            return False
+        write(*args, **keywords)
+        self._writes += weight
+        if self._writes >= _WRITES_A_TURN or self._writer.full:
+            await self._pause()
+        return True
 
     async def _pause(self) -> None:
         self._writes = 0

@@ -1,19 +1,20 @@
 """What an agent that is a plain async function is given."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Collection, Coroutine
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Collection
 from typing import Any
 
 from msgspec.structs import replace
 
 from runwire.backends.function import history, relay, sdk
-from runwire.backends.function.calls import current_call, perform, plain
-from runwire.backends.function.journal import Journal, Paused
+from runwire.backends.function.calls import AskedInTool, current_call, perform, plain
+from runwire.backends.function.journal import Journal, Json, Paused
 from runwire.backends.function.output import Output
 from runwire.backends.function.relay import Reply
+from runwire.backends.function.steps import Steps, is_done
+from runwire.dialects.transcript import reason_of
 from runwire.model import jsontext
-from runwire.model.errors import RunFailure, failure_from
+from runwire.model.errors import failure_from
 from runwire.model.inputs import write_message
 from runwire.model.parts import OpenCall
 from runwire.model.request import Action, Caller, Context, Input, Request, Text, Tool
@@ -24,8 +25,8 @@ from runwire.model.writer import Writer
 class Run(Output):
     """One agent's part in a run: the root's, or a subagent's."""
 
-    def __init__(self, request: Request, writer: Writer, journal: Journal, task: str | None = None) -> None:
-        super().__init__(writer, journal)
+    def __init__(self, request: Request, writer: Writer, journal: Journal, key: str, task: str | None = None) -> None:
+        super().__init__(writer, journal, key)
         self.thread_id = request.thread_id
         self.run_id = request.run_id
         self.caller: Caller = request.caller
@@ -38,7 +39,8 @@ class Run(Output):
         self.input = history.turn_text(request) if task is None else task
         self._request = request
         self._has_task = task is not None
-        self._under_way: set[asyncio.Task[Any]] = set()
+        self._key = key
+        self._steps = Steps(journal)
         writer.client_tools = set() if writer.namespace else {tool.name for tool in request.tools}
 
     @property
@@ -64,80 +66,80 @@ class Run(Output):
         """The conversation so far, for `messages.create`."""
         return list(sdk.request_body("anthropic", await self._current())["messages"])
 
-    async def relay(self, source: Any, *, tools: Collection[Tool | dict[str, Any]] = ()) -> Reply:
-        """Pass on an SDK's stream, or another backend's answer, as this agent's own. `tools` are for a backend."""
-        step = self._journal.step("relay")
-        if step in self._journal.results:
-            await relay.dismiss(source)
-            return Reply.restored(self._journal.results[step])
-        self._journal.pick_up(step)
-        self._writer.end_message()
-        lane = self._writer.fork()
-        lane.client_tools = self._writer.client_tools
-        asked = len(lane.ledger.questions)
-        reply = await relay.run(source, lane, self._current, tools)
-        if any(q.namespace[: len(lane.namespace)] == lane.namespace for q in lane.ledger.questions[asked:]):
-            raise self._pause_at(step)
-        self._journal.results[step] = reply.saved()
-        return reply
+    async def relay(self, source: Any, *, tools: Collection[Tool | Json] = (), name: str | None = None) -> Reply:
+        """Pass on an SDK's stream, or another backend's answer, as this agent's own.
+
+        `tools` are offered to a backend. `name` keeps apart the memories of backends that look alike.
+        """
+        key, note = await self._step("relay", name or "", relay.describe(source), source)
+
+        async def work() -> Json:
+            self._writer.end_message()
+            lane = self._writer.fork()
+            lane.client_tools = self._writer.client_tools
+            relayed = relay.Relay(lane, self._current, tools, name, note.get("waiting", []))
+            reply = await relayed.run(source)
+            if relayed.asked:
+                self._journal.note(key, waiting=relayed.asked)
+                raise Paused
+            return reply.saved()
+
+        return Reply.restored(await self._steps.once(key, note, work))
 
     async def call(self, function: Callable[..., Any], /, **arguments: Any) -> Any:
         """Run a function as a tool call that everyone can see, and return its result."""
-        name = _name(function)
-        step = self._journal.step("call", name)
-        if step in self._journal.results:
-            return self._journal.recall(step)
-        self._journal.pick_up(step)
-        text = jsontext.dumps(plain(arguments))
-        call = self._writer.call(name, executor="agent")
-        call.write(text)
-        self._writer.end_message()
+        name, text = _name(function), jsontext.dumps(plain(arguments))
+        key, note = await self._step("call", name, text)
 
         async def work() -> Any:
-            with self._journal.noting_failure(step):
-                result = await perform(self._writer, call, function, arguments)
-            self._journal.results[step] = plain(result)
-            return result
+            call = self._writer.call(name, executor="agent")
+            call.write(text)
+            self._writer.end_message()
+            return await perform(self._writer, call, function, arguments)
 
-        return await self._see_through(step, work())
+        return await self._steps.once(key, note, work)
 
     async def execute(self, *functions: Callable[..., Any], approve: Collection[Callable[..., Any]] = ()) -> None:
         """Run the pending calls, all at once, with the functions of those names. Failures go back to the model.
 
         A call to a function in `approve` waits for a person's yes. So does one to a client's tool, for its result.
         """
-        step = self._journal.step("execute")
-        if step in self._journal.results:
-            return
-        self._journal.pick_up(step)
+        key, note = await self._step("execute")
         by_name, guarded = {_name(f): f for f in (*functions, *approve)}, {_name(f) for f in approve}
-        decisions = {answer.tool_call_id: answer for answer in self.answers}
-        running, waits = [], False
-        for call in self.pending_calls:
-            decision = decisions.get(call.id)
-            if call.name not in by_name:
-                self._writer.answer(call, f"There is no tool named {call.name}.", "failure")
-            elif decision and not decision.approved:
-                reason = decision.answer.get("reason") if isinstance(decision.answer, dict) else None
-                self._writer.answer(call, reason, "denied")
-            elif call.name in guarded and not decision:
-                self._writer.ask("approval", call=call, message=f"Run {call.name}?")
-                waits = True
-            else:
-                running.append(perform(self._writer, call, by_name[call.name], call.arguments))
-        for outcome in await asyncio.gather(*running, return_exceptions=True):
-            if isinstance(outcome, Paused):
-                raise RunFailure("agent_error", "A tool cannot ask a person. Ask before the call, or use `approve`.")
-        if waits or any(call.executor == "client" for call in self._writer.open_calls.values()):
-            raise self._pause_at(step)
-        self._journal.results[step] = None
+
+        async def run_one(call: OpenCall) -> None:
+            self._journal.begin(call.id)
+            await perform(self._writer, call, by_name[call.name], call.arguments)
+
+        async def work() -> None:
+            decisions = {answer.tool_call_id: answer for answer in self.answers}
+            running, waits = [], False
+            for call in self.pending_calls:
+                decision = decisions.get(call.id)
+                if call.name not in by_name:
+                    self._writer.answer(call, f"There is no tool named {call.name}.", "failure")
+                elif decision and not decision.approved:
+                    self._writer.answer(call, reason_of(decision.answer), "denied")
+                elif call.name in guarded and not decision:
+                    self._writer.ask("approval", call=call, message=f"Run {call.name}?")
+                    waits = True
+                else:
+                    running.append(run_one(call))
+            for outcome in await asyncio.gather(*running, return_exceptions=True):
+                if isinstance(outcome, AskedInTool):
+                    raise outcome
+            if waits or any(call.executor == "client" for call in self._writer.open_calls.values()):
+                self._journal.note(key, waiting=True)
+                raise Paused
+
+        await self._steps.once(key, note, work)
 
     async def progress(self, progress: Any) -> None:
         """From within a tool: say how far it has got."""
         if call := current_call.get():
             await self._show(call.running, plain(progress))
 
-    async def ask(self, message: str, schema: dict[str, Any] | None = None) -> Any:
+    async def ask(self, message: str, schema: Json | None = None) -> Any:
         """Ask a person. This ends the function; it is called afresh with the answer, which this then returns."""
         return await self._ask("input", message, schema)
 
@@ -151,91 +153,75 @@ class Run(Output):
 
         With `input`, that is all that it is told. Returns its result, or None if it failed.
         """
-        step = self._journal.step("subagent", name)
-        if step in self._journal.results:
-            await relay.dismiss(agent)
-            return self._journal.recall(step)
-        waited = self._journal.pick_up(step) or {}
-        writer = self._writer.subagent(name, waited.get("id"), current_call.get())
-        if input is not None and not waited:
-            write_message(writer.fork(), Input("user", [Text(input)]))
-        run = Run(self._request, writer, Journal(waited.get("journal")), input)
-        outcome = await self._see_through(step, self._run_subagent(step, run, agent, args))
-        if isinstance(outcome, Paused):
-            raise outcome
-        return outcome
+        key, note = await self._step("subagent", name, (input, [relay.describe(arg) for arg in args]), agent)
 
-    async def drive(self, work: Awaitable[Any]) -> Any:
-        """Await the agent's function. If it has to wait, its subagents and calls first get as far as they can."""
-        self._journal.begin()
+        async def function(run: Run) -> Any:
+            return await agent(run, *args) if relay.is_function(agent) else (await run.relay(agent)).text
+
+        async def work() -> Any:
+            writer = self._writer.subagent(name, note.get("waiting"), current_call.get())
+            current_call.set(None)
+            if input is not None and "waiting" not in note:
+                write_message(writer.fork(), Input("user", [Text(input)]))
+            try:
+                result = await Run(self._request, writer, self._journal, key, input).drive(function)
+            except Paused:
+                self._journal.note(key, waiting=writer.namespace[-1].partition(":")[2])
+                writer.complete()
+                raise
+            except (Exception, asyncio.CancelledError) as error:
+                if (task := asyncio.current_task()) and task.cancelling():
+                    writer.cancel()
+                    raise
+                writer.fail(failure_from(error, f"The subagent {writer.namespace[-1]}"))
+                return None
+            writer.complete()
+            return result
+
+        return await self._steps.once(key, note, work)
+
+    async def drive(self, function: Callable[["Run"], Awaitable[Any]]) -> Any:
+        """Call the agent's function. If it has to wait, its other steps first get as far as they can."""
+        self._journal.begin(f"{self._key} agent")
         try:
             try:
-                result = await work
-            except BaseExceptionGroup as group:
-                paused, others = group.split(Paused)
-                raise (Paused() if paused and not others else others or group) from None
-            if self._journal.replaying:
-                raise RunFailure(
-                    "agent_error", "Called again with its answer, the agent never came back to its question."
-                )
-            return result
-        except Paused:
-            while self._under_way:
-                await asyncio.wait(self._under_way)
-                await asyncio.sleep(0.001)  # whatever awaited them may start more
-            raise
+                result = await function(self)
+            except BaseException as error:
+                # Once it waits, how it ends means nothing: it may have swallowed the pause, or tripped over it.
+                if isinstance(error, asyncio.CancelledError) or not self._journal.is_frozen:
+                    raise
+            if not self._journal.is_frozen:
+                return result
+            await self._steps.finish()
+            raise Paused
         finally:
-            for task in self._under_way:
-                task.cancel()
+            self._steps.cancel()
 
-    async def _see_through(self, step: str, work: Coroutine[Any, Any, Any]) -> Any:
-        """Run it as a task that a sibling's question does not stop, so that it need not be done again."""
-        task = asyncio.create_task(work)
-        self._under_way.add(task)
-        task.add_done_callback(self._under_way.discard)
+    async def _step(self, kind: str, name: str = "", content: object = None, source: Any = None) -> tuple[str, Json]:
         try:
-            return await asyncio.shield(task)
-        except asyncio.CancelledError:
-            if not self._journal.waiting or self._outbox.closed:
-                task.cancel()
-            else:  # the code that awaited it is gone, so the next run goes on from here
-                self._journal.waiting.setdefault(step, {})
+            key, note = await self._journal.step(kind, name, content)
+        except Paused:
+            await relay.dismiss(source)
             raise
+        if is_done(note):
+            await relay.dismiss(source)
+        else:
+            self._old_state = None
+        return key, note
 
-    async def _run_subagent(self, step: str, run: "Run", agent: Any, args: tuple[Any, ...]) -> Any:
-        current_call.set(None)
-        writer, result = run._writer, None
-        try:
-            if relay.is_function(agent):
-                result = await run.drive(agent(run, *args))
-            else:
-                result = (await run.drive(run.relay(agent))).text
-            self._journal.results[step] = _noted(result)
-            writer.complete()
-        except Paused as paused:
-            self._pause_at(step, {"id": writer.namespace[-1].partition(":")[2], "journal": run._journal.saved()})
-            writer.complete()
-            return paused
-        except asyncio.CancelledError:
-            writer.cancel()
-            raise
-        except Exception as error:
-            self._journal.results[step] = None
-            writer.fail(failure_from(error, f"The subagent {writer.namespace[-1]}"))
-        return result
-
-    async def _ask(self, kind: str, message: str, schema: dict[str, Any] | None) -> Any:
-        step = self._journal.step("ask")
-        if step not in self._journal.results:
-            asked = self._journal.pick_up(step)
-            if asked is None:
-                raise self._pause_at(step, self._writer.ask(kind, message=message, schema=schema))
-            self._journal.results[step] = next((item.answer for item in self.answers if item.id == asked), None)
-        return self._journal.results[step]
-
-    def _pause_at(self, step: str, note: Any = True) -> Paused:
-        self._journal.waiting[step] = note
-        return Paused()
+    async def _ask(self, kind: str, message: str, schema: Json | None) -> Any:
+        if current_call.get():
+            raise AskedInTool
+        # An answer is bound to the words that were shown: other words are another question.
+        key, note = await self._step(kind, message)
+        if "waiting" in note:
+            asked = (question for question in self._request.history.interrupts if question.id == note["waiting"])
+            self._journal.note(key, result=next(asked).answer)
+            note = self._journal.new[key]
+        if "result" in note:
+            return note["result"]
+        self._journal.note(key, waiting=self._writer.ask(kind, message=message, schema=schema))
+        raise self._steps.pause()
 
     async def _current(self) -> Request:
         self._writer.end_message()
@@ -245,10 +231,3 @@ class Run(Output):
 
 def _name(function: Callable[..., Any]) -> str:
     return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
-
-
-def _noted(result: Any) -> Any:
-    """A result that JSON cannot hold is fine unless the run has to wait, and then its text is the best there is."""
-    with suppress(Exception):
-        return plain(result)
-    return str(result)

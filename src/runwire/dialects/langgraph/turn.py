@@ -36,7 +36,9 @@ def thread_of(request: Request) -> str:
     """With no checkpoint to go back to, only a new thread is surely empty."""
     if "thread" in request.memo and (request.memo.get("head") or answers_questions(request)):
         return str(request.memo["thread"])
-    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"runwire:{jsontext.dumps([request.thread_id, request.run_id])}"))
+    return str(
+        uuid.uuid5(uuid.NAMESPACE_URL, f"runwire:{jsontext.dumps([request.thread_id, request.run_id, request.lane])}")
+    )
 
 
 def answers_questions(request: Request) -> bool:

@@ -99,7 +99,9 @@ def _thread(request: Request, target: Target) -> str:
 
 def _new_run_id(request: Request) -> str:
     """An agent may relay this backend more than once in a run, each time under another parent."""
-    return _digest(request.thread_id, request.run_id, request.memo.get("run"), [m.id for m in request.inputs])
+    return _digest(
+        request.thread_id, request.run_id, request.lane, request.memo.get("run"), [m.id for m in request.inputs]
+    )
 
 
 def _digest(*values: Any) -> str:
