@@ -33,6 +33,7 @@ def done():
         ([ev.StateSnapshot(state={})], "stored as patches"),
         ([ev.Custom(1, channel="messages")], "custom:NAME"),
         ([ev.Custom(1, transient=True, channel="custom:x")], "not stored"),
+        ([ev.StepStarted("s", private={"memo": 5})], "object of objects"),
         ([ev.RunFinished("failed")], "error only if it failed"),
         ([done(), done()], "not active"),
         ([ev.RunStarted()], "still active"),

@@ -89,6 +89,9 @@ class Grammar:
         if event.seq != self.seq + 1:
             raise GrammarError(f"its seq is {event.seq}, but seq counts from 1 with no gap")
         _require(0 <= event.time < 2**53, "its time must be in Unix milliseconds")
+        if event.private and (memo := event.private.get("memo")) is not None:
+            tables = isinstance(memo, dict) and all(isinstance(table, dict) for table in memo.values())
+            _require(tables, "its private memo must be an object of objects")
         self._thread_id = self._thread_id or event.thread_id
         _require(event.thread_id and event.thread_id == self._thread_id, "it needs its thread's threadId")
         if isinstance(event, ev.RunStarted):

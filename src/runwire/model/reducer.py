@@ -70,7 +70,7 @@ class Reducer:
             self._text[event.block_id].append(event.delta)
             return
         if event.private and "memo" in event.private:
-            for key, values in event.private["memo"].items():
+            for key, values in (event.private["memo"] or {}).items():
                 self.memos[key].update(values)
             event = replace(event, private={k: v for k, v in event.private.items() if k != "memo"} or None)
         if isinstance(event, ev.MessageEvent):
