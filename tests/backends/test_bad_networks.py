@@ -228,3 +228,14 @@ async def test_a_background_response_is_cancelled_and_a_plain_one_is_retried(age
     client, first = await agent(dialect="openai-responses")
     first.end(background(0, 3))
     assert (await upstream.next()).body["store"] is False
+
+
+async def test_a_run_goes_on_though_its_first_record_has_a_headers_value(serve, upstream):
+    records = [text("Welcome to acme-corp."), text(" Bye."), FINISHED]
+    gateway = await serve('resume = true\nheaders = { X-Org = "acme-corp" }', dialect="ag-ui")
+    await gateway.post()
+    (await upstream.next()).send(with_ids(records, 1))
+    await shown(gateway, "acme-corp.")
+    await restart(gateway, "kill")
+    (await upstream.next()).end(with_ids(records, 2, 3))
+    assert await outcome(gateway) == ("complete", "Welcome to acme-corp. Bye.")

@@ -113,7 +113,7 @@ async def test_credentials_are_kept_nowhere_even_if_the_backend_quotes_them(agen
     client = await agent(hook=hook, resume=True, **templates)
     events = await run_as(client, "ann", authorization="Bearer SECRET-of-ann", k="SECRET/k", cookie="SECRET-unlisted")
     exported = (await asyncio.to_thread(command, "export", "--store", tmp_path / "hosted-0.db", "ann")).stdout
-    assert "[secret]" in exported
+    assert "[secret" in exported
     assert "SECRET" not in exported + caplog.text + json.dumps(events)
     assert not [file for file in tmp_path.iterdir() if b"SECRET" in file.read_bytes()]
 

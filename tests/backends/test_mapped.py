@@ -13,7 +13,8 @@ from tests.dialects.test_mapped import BACKENDS, answer
 from tests.support.ag_ui import shown, user
 from tests.support.gateway import said
 from tests.support.hosting import serving
-from tests.support.streams import ndjson, sse
+from tests.support.peers import ending, socket_server
+from tests.support.streams import ndjson, sse, view_of
 
 
 @pytest.fixture
@@ -103,3 +104,87 @@ async def test_the_client_runs_its_own_tool(connect):
     await client.run([{"kind": "toolResult", "toolCallId": "a", "result": "north"}])
     assert asked[0][1] == {"tools": [{"name": "locate"}], "results": []}
     assert asked[1][1]["results"] == [{"id": "a", "name": "locate", "result": "north", "status": "success"}]
+
+
+TOKENS = [{"text": "{{t}}"}]
+
+
+def mapped(url, rules=TOKENS, options=(), **settings):
+    return Remote(dialect="mapped", url=url, options={"rules": rules, **dict(options)}, **settings)
+
+
+@pytest.mark.parametrize("method", ["GET", "PUT"])
+async def test_a_request_that_is_dropped_is_not_made_again(host, upstream, method):
+    async def drop(exchange):
+        exchange.cut()
+
+    upstream.script = drop
+    client = await host(mapped(upstream.url, options={"method": method}))
+    assert (ending(await client.run()), len(upstream.exchanges)) == ("upstream_unreachable", 1)
+
+
+@pytest.mark.parametrize("transport", ["sse", "ndjson"])
+@pytest.mark.parametrize("again", [b"<html>Back soon</html>\n", b'{"detail": "gone"}\n', b"", 1, 2])
+async def test_a_reconnection_must_bring_some_of_the_stream_to_end_it(host, upstream, transport, again):
+    def record(n):
+        return (sse if transport == "sse" else ndjson)({"n": n, "t": "a"})
+
+    client = await host(mapped(upstream.url, resume=True, retry_for=0.5, transport=transport, number_field="n"))
+    await client.post()
+    first = await upstream.next()
+    upstream.answer(record(again) if again in (1, 2) else again)
+    first.send(record(1))
+    first.cut()
+    assert ending(await client.events()) == ("complete" if again in (1, 2) else "upstream_truncated")
+
+
+@pytest.mark.parametrize(
+    ("rest", "code"),
+    [
+        (b"event: done\n\n", None),
+        (b"event: done\ndata:\n\n", None),
+        (b"event: done\n", "upstream_truncated"),
+        (b"event: error\n\nevent: done\n\n", "upstream_error"),
+        (b"event: failed\ndata:\n\nevent: done\n\n", "upstream_error"),
+    ],
+)
+def test_an_event_may_be_only_a_name(rest, code):
+    error = view_of("mapped", sse(("token", {"delta": "Hi"})) + rest, **BACKENDS["helpdesk"]["options"]).runs[0].error
+    assert (error and error.code) == code
+
+
+async def test_plain_tokens_that_look_like_sse_are_kept(host):
+    tokens = ["Note", ":", " ", "id:", "data: x", ":)", "event:", ":\n\n", "data:\n", "id: 5\n\n"]
+
+    async def speak(socket):
+        await socket.recv()
+        for message in (*tokens, "event: done\ndata: bye"):
+            await socket.send(message)
+
+    async with socket_server(speak) as url:
+        client = await host(mapped(url, [{"event": "message", "text": "{{$data}}"}, {"event": "done", "end": True}]))
+        assert ending(await client.run()) == "complete"
+    assert said(await client.view())[-1] == ("assistant", "".join(tokens))
+
+
+@pytest.mark.parametrize("where", ["body", "headers"])
+async def test_the_thread_may_be_named_outside_the_mapping(host, upstream, where):
+    upstream.answer(sse({"t": "A"}))
+    options, settings = {"request": {"q": "{{input}}"}}, {where: {"session": "{{thread_id}}"}}
+    client = await host(mapped(upstream.url, options=options, **settings))
+    await client.run("one")
+    assert ending(await client.run("other", parentRunId=None)) == "cannot_branch"
+
+
+@pytest.mark.parametrize("name", ["remembered.s", "conversation_id"])
+async def test_a_session_that_has_expired_is_forgotten(host, upstream, name):
+    options = {"request": {"q": "{{input}}", "s": f"{{{{{name}}}}}"}}
+    client = await host(mapped(upstream.url, [{"text": "{{t}}", "remember": {"s": "{{s}}"}}], options))
+    for n, status in enumerate((200, 404, 200, 200)):
+        await client.post(f"turn {n}")
+        (exchange := await upstream.next()).begin(status)
+        exchange.end(sse({"t": "A", "s": f"s{n}"}))
+        await client.events()
+    _, expired, afresh, after = (exchange.body for exchange in upstream.exchanges)
+    assert expired["s"] not in (afresh.get("s"), after["s"])
+    assert ("User: turn 0" in afresh["q"], after["q"]) == (True, "turn 3")

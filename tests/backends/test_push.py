@@ -1,6 +1,7 @@
 """A backend that posts its records."""
 
 import asyncio
+import json
 
 import pytest
 from starlette.applications import Starlette
@@ -14,6 +15,7 @@ from tests.support.hosting import serving
 from tests.support.peers import FINISHED, STARTED, ending, text
 
 PUBLIC = "http://127.0.0.1:1"  # never called: the tests post to the URL's path on the real server
+JSON = {"Content-Type": "application/json"}
 
 
 class Pusher:
@@ -171,3 +173,10 @@ async def test_after_a_restart_a_silent_tool_is_still_waited_for(serve, upstream
     await gateway.kill()
     await gateway.start()
     assert "tool_timeout" in (await gateway.events())[-1]["error"]["message"]
+
+
+async def test_a_character_may_be_split_between_records(pushed):
+    client, backend = await pushed()
+    for number, records in enumerate([[STARTED, text("a\ud83d")], [text("\ude00"), FINISHED]], 1):
+        await client.http.post(backend.url, content=json.dumps({"batch": number, "records": records}), headers=JSON)
+    assert text_of(await client.events()) == "hia\U0001f600"

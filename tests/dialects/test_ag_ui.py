@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from runwire.backends.remote import Remote
 from runwire.dialects import registry
 from runwire.dialects.ag_ui.decoder import TYPES
+from runwire.model.events import Custom
 from tests.support.gateway import said
 from tests.support.streams import events_of, recordings, sse, summary_of, view_of
 
@@ -296,3 +297,29 @@ async def test_a_snapshot_gives_only_what_was_not_streamed(behind):
     view = await client.view()
     assert [words for _, words in said(view) if words] == ["one", "Only here.", "two", "Once.", "three"]
     assert view["toolCalls"][0]["result"] == "found"
+
+
+@pytest.mark.parametrize(("after", "code"), [("RUN_ERROR", "upstream_error"), ("RUN_STARTED", "upstream_truncated")])
+def test_a_finished_run_is_not_always_the_end(after, code):
+    view = view_of("ag-ui", answer("Hi") + sse(event(after)))
+    assert (view.runs[0].error.code, view.messages[0].text) == (code, "Hi")
+
+
+@pytest.mark.parametrize("between", [[], [event("TEXT_MESSAGE_CHUNK", messageId="m", delta="x")]])
+@pytest.mark.parametrize("last", ["RUN_FINISHED", "RUN_ERROR"])
+def test_an_activity_that_is_patched_often_is_logged_within_bounds(between, last):
+    lines = [f"line {n}" for n in range(3000)]
+    records = [event("RUN_STARTED"), event("ACTIVITY_SNAPSHOT", messageId="a", activityType="log", content=[])]
+    for line in lines:
+        records += [
+            event("ACTIVITY_DELTA", messageId="a", patch=[{"op": "add", "path": "/-", "value": line}]),
+            *between,
+        ]
+    body = sse(*records, event(last))
+    versions, again = (
+        [each.data for each in events_of("ag-ui", *reads) if isinstance(each, Custom)]
+        for reads in ([body], body.splitlines(keepends=True))
+    )
+    assert versions == again
+    assert (versions[:3], versions[-1]) == ([[], lines[:1], lines[:2]], lines)
+    assert len(json.dumps(versions)) < 16 * len(body)

@@ -287,3 +287,22 @@ async def test_a_form(connect, upstream, resumed):
     assert (submitted.path, submitted.body) == ("/v1/form/human_input/secret", given | {"user": "thread-t"})
     assert listened.path.startswith("/v1/workflow/flow/events?user=thread-t&")
     assert more.body["conversation_id"] == "conv"
+
+
+def test_a_tools_file_does_not_put_the_answer_before_its_result():
+    drawing = {"tool": "draw", "tool_input": "{}"}
+    file = chat("message_file", type="image", belongs_to="assistant", url="https://a.example/f.png")
+    body = sse(thought("1", **drawing), file, thought("1", **drawing, observation="made"), say("A cat"), END)
+    kinds = [block.kind for message in view_of("dify", body).messages for block in message.blocks]
+    assert kinds == ["toolCall", "image", "toolResult", "text"]
+
+
+async def test_a_conversation_that_dify_has_lost_is_begun_again(connect, upstream):
+    client = await connect()
+    for words, status in (("one", 200), ("two", 404), ("three", 200)):
+        await client.post(words)
+        (exchange := await upstream.next()).begin(status)
+        exchange.end(answer("Hello"))
+        await client.events()
+    assert [exchange.body["conversation_id"] for exchange in upstream.exchanges] == ["", "conv", ""]
+    assert "User: one" in exchange.body["query"]

@@ -41,6 +41,8 @@ def test_any_order_with_any_repeats_is_mended(numbers, repeats):
         ("1700000000001=a 1700000000420=b", "ab"),  # times
         ("1=a 3=c =d 2=b", "abcd"),  # a record with no id stays behind the one that it followed
         ("1=a 1=b 1=b 2=c", "abbc"),  # one id for several records
+        ("m=1 m=1 m=1 m=0 m=0", "11100"),
+        ("x=a x=a y=b y=b", "ab"),
         ("x=a y=b x=c y=d", "abcd"),
         ("1=a 2=b | 1=A 2=B 3=c", "abc"),  # a replay with new timestamps
         ("x=a y=b | y=B z=c", "abc"),
@@ -71,10 +73,17 @@ def test_shared_ids_give_no_place_to_resume_from():
     [
         ("2=b 1=a", "first_number"),
         ("1=a 2=b 1=c", '"none"'),
+        ("x=a x=a y=b y=c", '"none"'),
         ("1=a " + " ".join(f"{n}=x" for n in range(3, WINDOW + 4)), "Event 2 "),
         ("1=a 3=c" + " =x" * WINDOW, '"opaque"'),
     ],
-    ids=["an earlier start", "a count that starts again", "a full window", "a window full of unnamed records"],
+    ids=[
+        "an earlier start",
+        "a count that starts again",
+        "ids that prove to be shared too late",
+        "a full window",
+        "a window full of unnamed records",
+    ],
 )
 def test_what_cannot_be_mended_fails(words, hint):
     with pytest.raises(RunFailure, match=hint):

@@ -1,5 +1,6 @@
 """What no real server here produces. pydantic-ai's own Vercel adapter is run in backends/test_pydantic_ai.py."""
 
+import asyncio
 import json
 
 import pytest
@@ -7,7 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runwire.backends.remote import Remote
+from runwire.backends.transports import base
 from runwire.dialects import registry
+from tests.support.gateway import text_of
+from tests.support.peers import ending as ending_of
 from tests.support.streams import events_of, recordings, sse, summary_of, view_of
 
 SEALED = {"maker": {"signature": "sealed"}}
@@ -156,8 +160,9 @@ async def test_the_request_is_what_the_stock_client_would_hold(behind, upstream)
     await client.run("Books?")
     await client.run("Thanks", context=[{"description": "Note", "value": "Milk"}])
     body = upstream.exchanges[-1].body
-    system, _, said, _ = body["messages"]
-    assert (body["id"], body["mood"], system["parts"][0]["text"]) == ("t", "calm", "Note:\nMilk")
+    first, said, newest = body["messages"]
+    assert (body["id"], body["mood"]) == ("t", "calm")
+    assert [part["text"] for part in first["parts"] + newest["parts"]] == ["Books?", "Note:\nMilk\n\n", "Thanks"]
     assert (said["id"], said["metadata"]["model"]) == ("m", "hidden")
     done = {"state": "output-available"}
     assert said["parts"] == [
@@ -194,3 +199,26 @@ async def test_whose_call_it_is(behind, options, second):
     client = await behind(response(call("a", "locate"), call("b"), output("b")), options=options)
     assert (await client.run())[-1]["finish"] == "tool_calls"
     assert [made["executor"] for made in (await client.view())["toolCalls"]] == ["client", second]
+
+
+async def test_instructions_can_be_a_system_message(behind, upstream):
+    client = await behind(answer("Hi"), options={"system_message": True})
+    await client.run("Hello", context=[{"description": "Note", "value": "Milk"}])
+    sent = [(message["role"], message["parts"][0]["text"]) for message in upstream.exchanges[0].body["messages"]]
+    assert sent == [("system", "Note:\nMilk"), ("user", "Hello")]
+
+
+@pytest.mark.parametrize(
+    ("then", "expected"),
+    [("more", ("complete", "hiab")), ("end", ("complete", "hia")), ("cut", ("upstream_truncated", "hia"))],
+)
+async def test_a_finish_is_not_yet_the_end(host, upstream, monkeypatch, then, expected):
+    monkeypatch.setattr(base, "_AFTER_FINISH", 0.01)
+    client = await host(Remote(dialect="vercel-ui", url=upstream.url, gap_timeout=0.01))
+    await client.post()
+    exchange = await upstream.next()
+    exchange.send(sse(chunk("start"), *step(*text("a")), chunk("finish")))
+    await asyncio.sleep(0.1)
+    exchange.cut() if then == "cut" else exchange.end(answer("b") if then == "more" else b"")
+    events = await client.events()
+    assert (ending_of(events), text_of(events)) == expected

@@ -1,11 +1,13 @@
 """One run's dealings with a remote backend: its attempts, and the connections of each."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
 
 import msgspec
 
 from runwire.backends.backoff import Backoff
+from runwire.backends.credentials import is_masked
 from runwire.backends.outgoing import Addressee, Envelope
 from runwire.backends.reading import Reading
 from runwire.backends.transports.base import Transport, Watch
@@ -70,8 +72,8 @@ class Exchange:
                 watch.first_timeout = "tool_timeout"
             reader.close(await self._push.listen(reader, watch))
             return
-        reader.on_opening, opening = None, self._request.memo["checkpoint"].get("opening", [])
-        reader.feed_records([(name.encode(_RAW), data.encode(_RAW), id.encode(_RAW)) for name, data, id in opening])
+        reader.on_opening = None
+        reader.feed_records(await self._opening())
         reader.reconnected()
         lost = RunFailure("server_crashed", "The server stopped, and the run could not be resumed.", retryable=True)
         await self._follow(self._rejoin(reader), reader, lost)
@@ -79,6 +81,14 @@ class Exchange:
     async def tell(self, built: HttpRequest) -> None:
         if last := await self._led_up_to(built):
             await self._route.http.call(await self.envelope.wrap(last))
+
+    async def _opening(self) -> list[Record]:
+        """The records that were kept for a replay, with the values that were masked in them put back."""
+        kept = [[part.encode(_RAW) for part in each] for each in self._request.memo["checkpoint"].get("opening", [])]
+        if any(is_masked(data) for _, data, _ in kept):
+            with suppress(RunFailure):  # the real request will fail in the same way
+                await self.envelope.wrap(HttpRequest(""))  # only to learn the values
+        return [(name, self.envelope.credentials.unmasked(data), id) for name, data, id in kept]
 
     async def _follow(self, built: HttpRequest | None, reader: BodyReader, lost: RunFailure | None = None) -> None:
         """Read one response to its end, over as many connections as that takes. `lost` is why the last one ended."""
@@ -163,8 +173,8 @@ class Exchange:
     def _reader(self, writer: Writer) -> BodyReader:
         def keep(opening: list[Record]) -> None:
             """A request with no Last-Event-ID would start the work again, so a replay begins after these records."""
-            texts = [[part.decode(_RAW) for part in record] for record in opening]
-            writer.checkpoint(opening=[[name, self.envelope.scrubbed(data), id] for name, data, id in texts])
+            masked = [(name, self.envelope.credentials.masked(data), id) for name, data, id in opening]
+            writer.checkpoint(opening=[[part.decode(_RAW) for part in record] for record in masked])
 
         reader, dialect, resumes = self._route.reading.reader(writer), self._dialect, self._settings.resumes
         reader.on_opening = keep if resumes else None

@@ -2,16 +2,15 @@
 
 import asyncio
 import inspect
-import json
 import os
 import re
-from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import msgspec
 from yarl import URL
 
+from runwire.backends.credentials import Credentials
 from runwire.backends.settings import BackendSettings, ConfigError, imported, nearest
 from runwire.backends.transports.base import Outgoing
 from runwire.backends.transports.push import URL_HEADER
@@ -27,7 +26,6 @@ if TYPE_CHECKING:
 _NAMES = ("user", "tenant", "thread_id", "run_id", "push_url", "header.NAME", "env.NAME")
 _HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)
 _OPEN_HEADERS = re.compile(r"content-type|accept.*|user-agent|.*-version|.*-beta|last-event-id", re.IGNORECASE)
-_SHORTEST_SECRET = 6
 
 
 class _FromHook(msgspec.Struct, forbid_unknown_fields=True):
@@ -81,15 +79,15 @@ class Envelope:
     def __init__(self, to: Addressee, request: Request) -> None:
         self._to = to
         self._request = request
-        self._secrets = [to.base.password, *to.base.query.values()]
-        self._secrets += [pair.partition("=")[2] for pair in to.base.raw_query_string.split("&")]
+        self.credentials = Credentials(request.thread_id, request.run_id)
+        self.credentials.add_url(to.base)
         self._added: tuple[dict[str, str], dict[str, Any]] | None = None
         self._push_url = ""
 
     def renew(self, push_url: str = "") -> None:
         """Another connection follows, for which the hook's last token may be too old."""
         self._added, self._push_url = None, push_url
-        self._secrets.append(push_url.partition("?signature=")[2])
+        self.credentials.add(push_url.partition("?signature=")[2])
 
     async def wrap(self, built: HttpRequest, url: URL | None = None) -> Outgoing:
         settings, url = self._to.settings, url or self._to.url(built.path)
@@ -107,20 +105,17 @@ class Envelope:
             )
         if self._to.signer:
             headers = await self._to.signer.sign(str(url), headers, data or b"")
-        self._secrets += [value for name, value in headers.items() if not _OPEN_HEADERS.fullmatch(name)]
+        self.credentials.add(*(value for name, value in headers.items() if not _OPEN_HEADERS.fullmatch(name)))
         return Outgoing(built.method, url, headers, body, data)
 
     def resume_url(self, url_template: str) -> URL:
-        return URL(template.render(url_template, lambda name: quote(self._value_of(name), safe="")), encoded=True)
+        url = URL(template.render(url_template, lambda name: quote(self._value_of(name), safe="")), encoded=True)
+        self.credentials.add_url(url)
+        return url
 
     def scrubbed(self, text: str) -> str:
         """A backend's words, without the credentials that it may be quoting."""
-        words = {word for secret in self._secrets if secret for word in (secret, *secret.split())}
-        words -= {"Bearer", self._request.thread_id, self._request.run_id}
-        forms = {form for word in words if len(word) >= _SHORTEST_SECRET for form in _spellings(word)}
-        for form in sorted(forms, key=len, reverse=True):
-            text = text.replace(form, "[secret]")
-        return text
+        return self.credentials.scrubbed(text)
 
     def _is_the_dialects(self, param: str) -> bool:
         """A model's dialect has placed the sampling parameters, and an agent's all of them."""
@@ -130,7 +125,7 @@ class Envelope:
         settings = self._to.settings
         headers, body = template.render([settings.headers, settings.body], self._value_of)
         given = await self._from_hook() if self._to.hook else _FromHook()
-        self._secrets += _strings(given.body)
+        self.credentials.add_fields([body, given.body])
         pushing = {URL_HEADER: self._push_url} if self._push_url else {}
         return _layered(self._to.key_headers, headers, given.headers, pushing), merged(body, given.body)
 
@@ -149,7 +144,7 @@ class Envelope:
         request, (kind, _, rest) = self._request, name.partition(".")
         if kind in ("header", "env"):
             value = request.caller.headers.get(rest.lower()) if kind == "header" else os.environ.get(rest)
-            self._secrets.append(value)
+            self.credentials.add(value)
         else:
             caller = {"user": request.caller.user or "anonymous", "tenant": request.caller.tenant or ""}
             run = {"thread_id": request.thread_id, "run_id": request.run_id, "push_url": self._push_url}
@@ -173,19 +168,6 @@ def merged(built: Any, extra: Any) -> Any:
 def _layered(*layers: dict[str, str]) -> dict[str, str]:
     """The last header of each name, whatever its case."""
     return dict({name.lower(): (name, value) for layer in layers for name, value in layer.items()}.values())
-
-
-def _spellings(secret: str) -> set[str]:
-    in_json = json.dumps(secret)[1:-1]
-    return {secret, in_json, in_json.replace("/", "\\/"), quote(secret, safe="", errors="replace")}
-
-
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)
-    elif isinstance(value, str):
-        yield value
 
 
 def _bad_header(headers: dict[str, str]) -> str | None:

@@ -16,6 +16,7 @@ from runwire.backends.transports.choice import transport_for
 from runwire.backends.transports.http import Http
 from runwire.backends.transports.websocket import WebSocket
 from runwire.dialects.base import HttpRequest, Target
+from runwire.model import template
 from runwire.model.errors import RunFailure
 from runwire.model.events import FeedbackGiven
 from runwire.model.request import Request
@@ -36,7 +37,8 @@ class Remote:
         # Signatures and encrypted reasoning are good only where they were made.
         maker = f"{dialect.name} {to.base.with_user(None).with_query(None)} {given.model}"
         self.origin = hashlib.sha256(maker.encode()).hexdigest()[:8]
-        self._target = Target(given.model, self.origin, reading.options)
+        placeholders = frozenset(template.names_in([given.headers, given.body]))
+        self._target = Target(given.model, self.origin, reading.options, placeholders)
         self._route = Route(to, reading, self._target, http, transport_for(http, to.base))
 
     async def generate(self, request: Request, writer: Writer) -> None:

@@ -52,7 +52,9 @@ class Decoder(ABC):
     make the same calls, because a run is taken up after a restart by reading its stream again.
     """
 
-    takes_blanks = False  # whether a payload of white space means something
+    takes_blanks = False  # whether a payload of white space, or an event that is only a name, means something
+    takes_text = False  # whether a payload may be any text, even such as looks like SSE
+    ends_with_body = False  # more may follow `writer.stopped`, so only `ended` counts, which `body_ended` may set
     number_field: str | None = None  # where its records carry their own count
     progress = 0  # in a stream without ids, raised on news, which earns a dropped connection further tries
 
@@ -104,6 +106,7 @@ class Target:
     model: str | None = None  # for an agent server, which of its agents
     origin: str = ""  # marks the messages that it wrote
     options: Any = None
+    placeholders: frozenset[str] = frozenset()  # those in its configured `headers` and `body`
 
 
 def bearer(key: str) -> dict[str, str]:

@@ -80,7 +80,7 @@ class ServerSentEvents(_Lines):
             if not line or line.isspace():
                 if type(payload) is bytes:
                     records.append((name, payload, id))
-                elif payload is not None or id:  # an id alone still has its place in the count
+                elif payload is not None or id or name:  # an id alone still has its place in the count
                     records.append((name, bytes(payload or b""), id))
                 name = id = b""
                 payload = None

@@ -26,9 +26,12 @@ class Order:
         self.held: dict[int, list[Record]] = {}
         self.engaged = False  # it must be shown every record, and not only those with an id
         self.knows_its_place = True  # a stream that goes on after `last_id` would lose and double nothing
+        self.adrift = False  # a new connection has sent neither `last_id` nor a later id
         self._numbering = numbering
         self._first = self._next = first
-        self._seen: dict[bytes, int] = {}  # id: the hash of its payload
+        self._seen: dict[bytes, int] = {}  # id: the hash of its record
+        self._dropped = 0  # records that were taken for repeats
+        self._echo: tuple[Record, int] = (b"", b"", b""), 0  # the last such to follow its twin at once, and how often
         self._held_count = self._held_size = 0
         self._tail: list[int] = []  # hashes of the records without an id that have followed `last_id`
         self._repeats: deque[int] = deque()  # those of them that a new connection has yet to send again
@@ -37,7 +40,7 @@ class Order:
 
     def accept(self, record: Record) -> list[Record]:
         """The records that can now be read, in order."""
-        _, payload, id = record
+        id = record[2]
         if not id:
             return self._accept_unnamed(record)
         self.engaged = True
@@ -48,11 +51,15 @@ class Order:
             return self._accept_counted(int(id), record) if counted else self._passed(record)
         if self._replaying:  # it may have been written out afresh, with another timestamp
             self._behind, self._repeats = id != self.last_id, deque(self._tail)
-        elif self._seen[id] != hash(payload):
-            if counted and id != self.last_id:
-                raise _disorder(f"came twice, with different contents. {_hint('none', 'unique')}", int(id))
-            self._numbering, self.knows_its_place = "none", False  # several records share an id, so it tells nothing
-            return self.accept(record)
+            self.adrift = self._behind
+        elif self._seen[id] == hash(record):
+            self._dropped += 1
+            if id == self.last_id and not self._tail:
+                self._echo = record, 1 + (self._echo[1] if self._echo[0] == record else 0)
+        elif counted and id != self.last_id:
+            raise _disorder(f"came twice, with different contents. {_hint('none', 'unique')}", int(id))
+        else:
+            return self._accept_shared(record)
         return []
 
     def reconnected(self) -> None:
@@ -60,9 +67,20 @@ class Order:
         self.held.clear()
         self._held_count = self._held_size = 0
         self._replaying, self._behind, self._repeats = True, False, deque(self._tail)
+        self.adrift = True
 
     def gap(self) -> RunFailure:
         return _disorder(f"never came. {_hint('opaque', 'consecutive')}", self._next)
+
+    def _accept_shared(self, record: Record) -> list[Record]:
+        """Several records share an id, so it tells nothing, and what was dropped as a repeat was none."""
+        echo, times = self._echo
+        in_place = times if echo[2] == self.last_id and not self._tail else 0
+        if self._dropped > in_place:
+            message = "Events of the backend's stream share ids, and some had been dropped as repeats."
+            raise RunFailure("upstream_gap", f"{message} {_hint('none', 'unique')}")
+        self._numbering, self.knows_its_place = "none", False
+        return [ready for each in [*[echo] * in_place, record] for ready in self.accept(each)]
 
     def _accept_unnamed(self, record: Record) -> list[Record]:
         if self._behind:
@@ -110,12 +128,12 @@ class Order:
             return [record]
         if len(self._seen) == _REMEMBERED:
             self._seen = dict(list(self._seen.items())[_REMEMBERED // 2 :])
-        self.last_id, self._seen[id] = id, hash(payload)
+        self.last_id, self._seen[id] = id, hash(record)
         is_new = True
         if self._replaying:
             # The last connection may have ended between this record's data and its id.
             is_new = not self._repeats or self._repeats[-1] != hash(payload)
-            self._replaying = self._behind = False
+            self._replaying = self._behind = self.adrift = False
             self._repeats.clear()
         self._tail.clear()
         return [record] if is_new else []

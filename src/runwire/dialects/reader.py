@@ -44,6 +44,7 @@ class BodyReader:
         self._opening: list[Record] = []
         self._recognised = self._torn = False
         self._first = b""
+        self._progress = 0  # the decoder's, when this connection began
 
     @property
     def ended(self) -> bool:
@@ -52,11 +53,17 @@ class BodyReader:
     @property
     def is_whole(self) -> bool:
         """A finish reason or the terminal marker is enough: whatever went missing after it is not the answer."""
-        return self._recognised and (self.decoder.ended or self.writer.reason is not None)
+        stopped = self.writer.reason is not None and not self.decoder.ends_with_body
+        return self._recognised and (self.decoder.ended or stopped)
 
     @property
     def has_records(self) -> bool:
         return bool(self._first)
+
+    @property
+    def _is_astray(self) -> bool:
+        """Whether a reconnection has brought nothing of the stream, so that its end says nothing about the answer."""
+        return self.decoder.ends_with_body and self.order.adrift and self.decoder.progress == self._progress
 
     def feed(self, data: bytes) -> None:
         try:
@@ -79,8 +86,9 @@ class BodyReader:
             last = [] if self.ended else self._framer.close()
             # A torn record must not be counted as read, or a new connection would start after it.
             self._torn |= self.order.engaged and not all(_is_intact(payload) for _, payload, _ in last)
-            self._decode([] if self._torn else last)
-            if cleanly and not self._torn and self._recognised and not self.ended and not self.order.held:
+            # A name alone may be an event whose data was cut off.
+            self._decode([] if self._torn else [(name if data else b"", data, id) for name, data, id in last])
+            if cleanly and self._recognised and not (self._torn or self.ended or self.order.held or self._is_astray):
                 self.decoder.body_ended()
         except RunFailure as failure:
             if failure.code not in ("upstream_malformed", "upstream_not_a_stream"):
@@ -95,7 +103,7 @@ class BodyReader:
             self.decoder.flush()
 
     def reconnected(self) -> None:
-        self._framer, self._torn = self._new_framer(), False
+        self._framer, self._torn, self._progress = self._new_framer(), False, self.decoder.progress
         self.order.reconnected()
 
     def close(self, cut: RunFailure | None = None) -> None:
@@ -129,7 +137,7 @@ class BodyReader:
                     if not self._recognised:
                         self._first = self._first or payload.strip()
                         self._recognised = self._dialect.owns((name, payload, b""))
-                    blank = not payload or (payload.isspace() and not decoder.takes_blanks)
+                    blank = (not payload or payload.isspace()) and not (decoder.takes_blanks and (payload or name))
                     if not blank and (not name or name not in _KEEP_ALIVES):
                         decoder.feed(name, payload)
         except (msgspec.DecodeError, UnicodeError) as error:

@@ -1,12 +1,15 @@
 """The route to which a backend posts a run's records. The URL's signature stands in for a login."""
 
+import re
 from typing import Any
 
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import Message
 
 from runwire.backends.transports.push import Batch, Receipt, Receiver, fingerprint
+from runwire.model import jsontext
 from runwire.model.errors import Problem
 from runwire.model.request import Caller
 from runwire.runtime.runtime import Runtime
@@ -15,6 +18,7 @@ from runwire.server.http import json_response, read_body
 from runwire.server.openapi import Operation
 
 _BATCH = msgspec.json.Decoder(Batch)
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
 
 class Signed(msgspec.Struct):
@@ -32,7 +36,7 @@ def operation(runtime: Runtime, path: str) -> Operation:
         mailbox = thread.run.outbox.mailbox if thread.run and thread.run.id == run_id else None
         receiver: Receiver | None = (mailbox or {}).get(key)
         saved = None if receiver else await _checkpoint(runtime, thread, run_id, key)
-        batch = await read_body(request, _BATCH)
+        batch = await _read_batch(request)
         if receiver and (receipt := await receiver.take(batch)):
             if (batch.batch or 0) < receipt.next:
                 return json_response(receipt)
@@ -46,6 +50,23 @@ def operation(runtime: Runtime, path: str) -> Operation:
         raise Problem(409, "run_ended", "The run has ended, and takes no more batches. Stop its work.")
 
     return Operation("POST", path, push_batch, answer=Receipt, query=Signed, body=Batch)
+
+
+async def _read_batch(request: Request) -> Batch:
+    """`read_body` replaces half a surrogate pair, but in a record's JSON the next record may bring the other half."""
+    body = bytearray()
+
+    async def receive() -> Message:
+        message = await request.receive()
+        body.extend(message.get("body", b""))
+        return message
+
+    batch = await read_body(Request(request.scope, receive), _BATCH)
+    if _SURROGATE.search(body):
+        sent = jsontext.parse(bytes(body.removeprefix(b"\xef\xbb\xbf")), jsontext.ANY).get("records", ())
+        pairs = zip(batch.records, sent, strict=True)
+        batch.records = [mended if isinstance(raw, str) and "{" not in raw else raw for mended, raw in pairs]
+    return batch
 
 
 async def _checkpoint(runtime: Runtime, thread: Thread, run_id: str, key: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from collections.abc import Coroutine
 from dataclasses import dataclass
 from time import monotonic
@@ -17,6 +18,8 @@ from runwire.model.errors import RunFailure
 
 _AFTER_FINISH = 5.0  # seconds to wait for usage and the terminal marker, once the backend has said why it stopped
 _LONGEST_WAIT = 5.0  # which timeout applies changes as records come, so it is looked at again this often
+_SSE_FIELDS = (b"event:", b"data:", b"id:", b":")
+_SAYS_SOMETHING = re.compile(rb"(event|data): ?\S")
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,18 @@ def message_of(value: Any) -> bytes:
         return (value if isinstance(value, str) else json.dumps(value)).encode(errors="backslashreplace")
 
 
-def records_in(message: bytes) -> list[Record]:
+def records_in(message: bytes, reader: BodyReader) -> list[Record]:
     """A message is one record. One that needs a name or an id is written as it would be in SSE."""
-    if message.startswith((b"event:", b"data:", b"id:", b":")):
+    if message.startswith(_SSE_FIELDS) and (not reader.decoder.takes_text or _is_whole_event(message)):
         return ServerSentEvents().feed(message + b"\r\r")
     return [(b"", message, b"")] if message else []
+
+
+def _is_whole_event(message: bytes) -> bool:
+    """Where a token may be any text, one line is never enough to be taken for SSE."""
+    lines = message.splitlines()
+    only_fields = all(line.startswith((*_SSE_FIELDS, b"retry:")) for line in lines if line)
+    return len(lines) > 1 and only_fields and any(map(_SAYS_SOMETHING.match, lines))
 
 
 class Watch:

@@ -83,7 +83,7 @@ def _records(connection: Connection, message: _Message) -> list[Record]:
     values = [value for name, value in (result.data or {}).items() if name != "__typename"]
     if len(values) != 1:
         raise _failed(connection, failures.malformed(ValueError("not one field"), message_of(result.data)))
-    return records_in(message_of(values[0]))
+    return records_in(message_of(values[0]), connection.reader)
 
 
 def _reported(errors: Any) -> RunFailure:

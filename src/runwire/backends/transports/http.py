@@ -116,7 +116,13 @@ def is_loopback(host: str) -> bool:
 
 async def _raise_refusals(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
     """A redirect is one too: following it would take the key along to another address."""
-    response = await send(request)
+    try:
+        response = await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        # On either of these aiohttp would send a GET or a PUT again, and the first may have started an agent.
+        raise aiohttp.ClientConnectionError(f"{type(error).__name__}: {error}") from None
     if response.status < 300:
         return response
     async with response:

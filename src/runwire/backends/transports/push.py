@@ -121,7 +121,7 @@ class Receiver:
         self._moved.set()
         self._moved.clear()
         try:
-            reader.feed_records([record for message in messages for record in records_in(message)])
+            reader.feed_records([record for message in messages for record in records_in(message, reader)])
             if last or reader.ended or self._watch.agent_is_done:
                 self.end()
         except Exception as error:

@@ -106,7 +106,7 @@ class WebSocket:
         if outgoing.data is not None:
             await connection.send(outgoing.data)
         async for message in connection:
-            connection.reader.feed_records(records_in(message))
+            connection.reader.feed_records(records_in(message, connection.reader))
         return connection.cut
 
 

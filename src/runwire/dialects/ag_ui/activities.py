@@ -1,11 +1,13 @@
 """Activities: A2UI surfaces, and any other data that is replaced in place."""
 
 import hashlib
-from copy import deepcopy
+from collections import OrderedDict
+from contextlib import suppress
 from typing import Any
 
 import jsonpatch
 import jsonpointer
+import msgspec
 
 from runwire.dialects import failures
 from runwire.dialects.ag_ui.agent import Agent
@@ -14,34 +16,67 @@ from runwire.model import jsontext
 from runwire.model.writer import Writer
 
 _BAD_PATCH = (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError, LookupError, ValueError)
+_ALLOWANCE = 1 << 20  # bytes of patched values that are logged before any is held back
+_GAIN = 16  # and how many more each byte of a patch earns
+_EVENT_WORTH = 32  # what another event counts for: not its length, which a replay may change
 
 
 class Activities:
+    """The log takes only whole values, so a large one that is patched often has some of its versions skipped."""
+
     def __init__(self, writer: Writer) -> None:
+        self.held: OrderedDict[str | None, Agent] = OrderedDict()  # patched since they were last logged
         self._writer = writer
         earlier = writer.request.history.custom if writer.request else []
         self._known: dict[str | None, tuple[str, Any]] = {item.id: (item.name, item.data) for item in earlier}
+        self._sizes: dict[str | None, int] = {}  # when last logged, of those whose value is ours to change
+        self._allowance = _ALLOWANCE
         self._shown: dict[str, list[str]] = {}  # a digest of each operation, under the activity's key in the memo
 
     def snapshot(self, agent: Agent, event: Event) -> None:
         if event.replace is not False or event.message_id not in self._known:
-            self._set(agent, event.message_id, event.activity_type or "activity", event.content)
+            self._known[event.message_id] = event.activity_type or "activity", event.content
+            self._log(agent, event.message_id)
 
     def delta(self, agent: Agent, event: Event) -> None:
-        if event.message_id in self._known and event.patch:
-            name, content = self._known[event.message_id]
-            try:
-                content = jsonpatch.JsonPatch(list(event.patch)).apply(deepcopy(content), in_place=True)
-            except _BAD_PATCH as error:
-                raise failures.malformed(error) from None
-            self._set(agent, event.message_id, name, content)
+        if (id := event.message_id) not in self._known or not event.patch:
+            return
+        name, content = self._known[id]
+        if id not in self._sizes:
+            stored = jsontext.storable(content)
+            content, self._sizes[id] = jsontext.ANY.decode(stored), len(stored)
+        patch = jsontext.storable(event.patch)
+        try:
+            self._known[id] = name, jsonpatch.JsonPatch(jsontext.ANY.decode(patch)).apply(content, in_place=True)
+        except (*_BAD_PATCH, RecursionError) as error:
+            self.held.pop(id, None)  # it may be half patched
+            raise failures.malformed(error) from None
+        self.held[id] = agent
+        self._allowance += _GAIN * len(patch)
+        while self.held and self._allowance >= self._sizes[next(iter(self.held))]:
+            self._log_oldest()
+
+    def catch_up(self, *, wholly: bool) -> None:
+        """Another kind of event has come. It may overdraw the allowance, but not again until that is made good."""
+        self._allowance += _GAIN * _EVENT_WORTH
+        while self.held and (wholly or self._allowance >= 0):
+            self._log_oldest()
 
     def flush(self) -> None:
+        with suppress(msgspec.DecodeError):  # only a run that is failing anyway has any left
+            self.catch_up(wholly=True)
         self._writer.remember(**self._shown)
 
-    def _set(self, agent: Agent, id: str | None, name: str, content: Any) -> None:
-        content = jsontext.ANY.decode(jsontext.storable(content))
-        self._known[id] = name, content
+    def _log_oldest(self) -> None:
+        id, agent = self.held.popitem(last=False)
+        self._log(agent, id)
+        self._allowance -= self._sizes[id]
+
+    def _log(self, agent: Agent, id: str | None) -> None:
+        self.held.pop(id, None)
+        name, content = self._known[id]
+        stored = jsontext.storable(content)
+        content, self._sizes[id] = jsontext.ANY.decode(stored), len(stored)
         operations = content.get("a2ui_operations") if name == "a2ui-surface" and isinstance(content, dict) else None
         if isinstance(operations, list):
             self._show(agent, f"a2ui:{id}", operations)

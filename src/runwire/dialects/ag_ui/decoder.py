@@ -27,6 +27,7 @@ _OTHERS = """
     STATE_SNAPSHOT STATE_DELTA MESSAGES_SNAPSHOT ACTIVITY_SNAPSHOT ACTIVITY_DELTA CUSTOM RAW
 """
 TYPES = {*_FLOWS, *_OTHERS.split()}
+_ENDINGS = ("RUN_FINISHED", "SUBAGENT_FINISHED", "SUBAGENT_ERROR")
 _APPROVALS = ("tool_call", "approval", "confirmation")
 _EVENT = msgspec.json.Decoder(Event)
 
@@ -57,24 +58,27 @@ class AgUiDecoder(Decoder):
             if type_of(payload) in TYPES:
                 raise
             return
-        if self.writer.reason and event.type != "RUN_STARTED":  # only another run may follow a finished one
-            return
+        if self.writer.reason and event.type != "RUN_STARTED" and not _is_error(name, event):
+            return  # only another run, or word that this one failed after all, may follow a finished one
+        if self._activities.held and event.type != "ACTIVITY_DELTA":
+            self._activities.catch_up(wholly=event.type in _ENDINGS)
         if flow := _FLOWS.get(event.type):
             self._read_flow(event, *flow)
         elif event.type.startswith("TOOL_CALL_"):
             self._read_call(event)
         elif event.type.startswith("SUBAGENT_") and event.subagent_run_id:
             self._read_subagent(event, payload)
-        elif event.type == "RUN_ERROR" or name == b"error" or (event.error and not event.type):
+        elif _is_error(name, event):
             self._count(event.usage)
+            self.writer.reason = None
             raise failures.reported(payload)
         else:
             self._read_other(event)
 
     def flush(self) -> None:
+        self._activities.flush()
         for agent in self._agents.values():
             agent.close("failed")
-        self._activities.flush()
 
     def _read_flow(self, event: Event, kind: BlockKind, step: str) -> None:
         id, tag = event.message_id, event.subagent_run_id
@@ -240,6 +244,10 @@ class AgUiDecoder(Decoder):
             tally = self.writer.meter()
             tally.input, tally.output = tokens.input_tokens, tokens.output_tokens
             tally.cached, tally.reasoning = tokens.cached_input_tokens, tokens.reasoning_tokens
+
+
+def _is_error(name: bytes, event: Event) -> bool:
+    return event.type == "RUN_ERROR" or name == b"error" or bool(event.error and not event.type)
 
 
 def _is_approval(asked: Interrupt) -> bool:

@@ -29,7 +29,11 @@ class Thoughts:
         if event.id not in self._rounds:
             self.settle()
             self._rounds[event.id] = self._waiting = self._begin(event, list(dict.fromkeys(names)))
-        for call in self._rounds[event.id] if event.observation else ():
+        answered = [call for call in self._rounds[event.id] if call.pending and event.observation]
+        if answered:  # a tool's file may have opened a message, and what follows the result must not join that
+            self._answer.next_model()
+            self._writer.end_message()
+        for call in answered:
             result = _for_tool(event.observation, call.name)
             failed = isinstance(result, str) and result.startswith(_FAILURES)
             self._writer.answer(call, result, "failure" if failed else "success")

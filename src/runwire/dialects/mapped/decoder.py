@@ -11,7 +11,7 @@ from runwire.dialects.mapped import paths
 from runwire.dialects.mapped.calls import Calls
 from runwire.dialects.mapped.draft import Draft
 from runwire.dialects.mapped.options import Mapping
-from runwire.dialects.mapped.request import conversation_id
+from runwire.dialects.mapped.request import conversation_id, starts_afresh
 from runwire.dialects.mapped.rules import Matcher, Rules
 from runwire.dialects.mapped.unmatched import Unmatched
 from runwire.model import jsontext
@@ -34,10 +34,12 @@ _JSON_STARTS = frozenset(b'{["')
 
 class MappedDecoder(Decoder):
     takes_blanks = True  # in plain text, a space is a token
+    ends_with_body = True
 
     def __init__(self, writer: Writer, options: Mapping) -> None:
         super().__init__(writer, options)
         self._rules = rules = Rules.of(options)
+        self.takes_text = rules.takes_text
         self._event = paths.Event()
         self._unmatched = Unmatched(rules.tells_by)
         self._calls = Calls(writer, self._close_drafts)
@@ -67,7 +69,7 @@ class MappedDecoder(Decoder):
                 self._effects |= {kind: draft.add, f"{kind}_so_far": draft.set}
         request = writer.request
         self._conversation = conversation_id(request) if request and "conversation_id" in options.sends else None
-        if request and request.branched:  # forgotten now, in case this run ends before the backend has heard of it
+        if request and starts_afresh(request):  # forgotten now, in case this run ends before the backend hears of it
             writer.remember(remembered={}, conversation=None)
 
     def feed(self, name: bytes, payload: bytes) -> None:
@@ -76,8 +78,10 @@ class MappedDecoder(Decoder):
             self._conversation = None
         event, rules, error = self._event, self._rules, None
         event.name, event.payload = name, payload
+        if name in rules.alarms and not payload.strip():
+            raise failures.reported(b"event: " + name)
         try:
-            is_json = payload[0] in _JSON_STARTS or payload.lstrip().startswith(b"{")
+            is_json = payload and (payload[0] in _JSON_STARTS or payload.lstrip().startswith(b"{"))
             value = jsontext.parse(payload, jsontext.ANY) if is_json else _text(payload)
         except msgspec.DecodeError as caught:
             value, error = _text(payload), caught
@@ -126,6 +130,7 @@ class MappedDecoder(Decoder):
                 for key, fill in matcher.outputs:
                     if (value := fill(item, event)) is not None:
                         found = True
+                        self.progress += 1
                         self._given.add(key)
                         self._effects[key](value if type(value) is str or key not in _TEXTS else _joined(value))
                 if found:

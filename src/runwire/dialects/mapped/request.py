@@ -16,9 +16,16 @@ from runwire.model.errors import RunFailure
 from runwire.model.request import Request
 
 
+def starts_afresh(request: Request) -> bool:
+    """On a new branch, and after the backend has said that it no longer knows what it was sent."""
+    runs = request.history.runs
+    parent = next((run for run in reversed(runs) if run.id == runs[-1].parent_run_id), None)
+    return request.branched or bool(parent and parent.error and parent.error.code == "upstream_not_found")
+
+
 def conversation_id(request: Request) -> str:
     """For a backend that keeps the history under an id that it is given. Each branch needs its own."""
-    if not request.branched and (known := request.memo.get("conversation")):
+    if not starts_afresh(request) and (known := request.memo.get("conversation")):
         return str(known)
     is_first = not request.branched and len(request.history.runs) <= 1
     return request.thread_id if is_first else f"{request.thread_id}-{request.run_id}"
@@ -26,7 +33,7 @@ def conversation_id(request: Request) -> str:
 
 def build(request: Request, target: Target) -> HttpRequest:
     mapping: Mapping = target.options
-    values = _values(request, mapping)
+    values = _values(request, mapping, target.placeholders)
 
     def value_of(name: str) -> Any:
         return paths.follow(values, name.split("."))
@@ -39,15 +46,15 @@ def build(request: Request, target: Target) -> HttpRequest:
     return HttpRequest(path, _filled(mapping.request, value_of), method=mapping.method)
 
 
-def _values(request: Request, mapping: Mapping) -> dict[str, Any]:
+def _values(request: Request, mapping: Mapping, also_sent: frozenset[str]) -> dict[str, Any]:
     history = spoken(request, "mapped", with_input=False)
     text = "\n\n".join(filter(None, map(handover.words, request.inputs)))
-    memo = {} if request.branched else request.memo
+    memo = {} if starts_afresh(request) else request.memo
     if not mapping.sends & {"history", "messages"}:
         if mapping.sends & {"remembered", "conversation_id"}:
             if history and not memo.get("conversation" if "conversation_id" in mapping.sends else "remembered"):
                 text = f"{handover.transcript(request)}\n\n{text}"
-        elif "thread_id" in mapping.sends:
+        elif "thread_id" in mapping.sends | also_sent:
             _require_one_branch(request)
     calls = {call.id: call for call in request.history.tool_calls}
     blocks = [block for message in request.inputs for block in message.blocks if block.kind == "toolResult"]

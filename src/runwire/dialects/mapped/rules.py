@@ -5,6 +5,7 @@ from itertools import groupby
 from runwire.dialects.mapped import paths
 from runwire.dialects.mapped.options import Mapping, Rule
 from runwire.dialects.mapped.paths import Getter
+from runwire.model import template
 
 
 class Matcher:
@@ -45,8 +46,20 @@ class Rules:
         self.gives = {key for rule in mapping.rules for key in rule.outputs}
         self.has_end = any(rule.end for rule in mapping.rules)
         self.tells_by = [path for rule in mapping.rules if not rule.each for path in paths.flattened(rule.when)]
+        texts = [(rule.text, rule.text_so_far, rule.reasoning, rule.reasoning_so_far) for rule in mapping.rules]
+        self.takes_text = not {"$data", ".", "$."}.isdisjoint(template.names_in([list(each) for each in texts]))
+        self.alarms = {name.encode() for name in _alarms(mapping.rules)}
 
     @classmethod
     def of(cls, mapping: Mapping) -> "Rules":
         rules: Rules = vars(mapping).get("compiled") or vars(mapping).setdefault("compiled", cls(mapping))
         return rules
+
+
+def _alarms(rules: list[Rule]) -> set[str]:
+    """The events whose name says that the backend has failed, though their payload be empty."""
+    failing, others, ignored = set[str](), set[str](), set[str]()
+    for rule in rules:
+        only_fails = list(rule.outputs) == ["error"] and not (rule.end or rule.when or rule.has or rule.data)
+        (ignored if rule.ignore else failing if only_fails else others).update(paths.listed(rule.event))
+    return (failing - others | {"error"}) - ignored

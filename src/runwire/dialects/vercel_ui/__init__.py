@@ -2,9 +2,8 @@
 
 from runwire.dialects.base import Dialect
 from runwire.dialects.framing import ServerSentEvents
-from runwire.dialects.transcript import ToolOptions
 from runwire.dialects.vercel_ui.decoder import VercelDecoder
-from runwire.dialects.vercel_ui.request import build
+from runwire.dialects.vercel_ui.request import VercelOptions, build
 from runwire.dialects.vercel_ui.wire import recognises
 
-DIALECT = Dialect("vercel-ui", ServerSentEvents, VercelDecoder, recognises, build, options=ToolOptions)
+DIALECT = Dialect("vercel-ui", ServerSentEvents, VercelDecoder, recognises, build, options=VercelOptions)

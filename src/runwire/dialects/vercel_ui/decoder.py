@@ -31,6 +31,8 @@ Key = tuple[BlockKind, str | int | None]
 
 
 class VercelDecoder(Decoder):
+    ends_with_body = True
+
     def __init__(self, writer: Writer, options: ToolOptions) -> None:
         super().__init__(writer, options)
         if writer.request:
@@ -67,10 +69,13 @@ class VercelDecoder(Decoder):
         else:
             self._read_other(chunk)
 
+    def body_ended(self) -> None:
+        self.ended = self.writer.reason is not None
+
     def flush(self) -> None:
         if self.writer.reason == "cancelled":
             self.writer.end_message(status="cancelled")
-        elif self.writer.reason or self.ended:
+        elif self.ended:
             self._end_message()
             self._tools.close()
 
@@ -97,7 +102,7 @@ class VercelDecoder(Decoder):
             self._keep_metadata(chunk.message_metadata)
         match chunk.type:
             case "start":
-                self._id = chunk.message_id or self._id
+                self._id, self.writer.reason = chunk.message_id or self._id, None
             case "finish":  # more may follow, where a server merges several streams
                 self.writer.stopped(_FINISH.get(chunk.finish_reason or "stop", "other"), chunk.finish_reason)
             case "abort":

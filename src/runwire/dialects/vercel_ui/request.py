@@ -7,7 +7,7 @@ from typing import Any
 
 from runwire.dialects.base import HttpRequest, Target
 from runwire.dialects.prompt import instructions_with_context, media_type_of, result_of, schema_of
-from runwire.dialects.transcript import Transcript, conversation_id, reason_of
+from runwire.dialects.transcript import ToolOptions, Transcript, conversation_id, reason_of
 from runwire.dialects.vercel_ui.wire import present
 from runwire.model import jsontext
 from runwire.model.request import Request
@@ -16,8 +16,14 @@ from runwire.model.view import Block, CustomData, Interrupt, Message, ToolCall
 Json = dict[str, Any]
 
 
+class VercelOptions(ToolOptions):
+    system_message: bool = False  # for instructions and context; `streamText` refuses one by default
+
+
 def build(request: Request, target: Target) -> HttpRequest:
     messages = list(_messages(request, Transcript(request, target.origin)))
+    if instructions := instructions_with_context(request):
+        _instruct(messages, instructions, as_system=bool(target.options and target.options.system_message))
     body: Json = {"id": conversation_id(request), "messages": messages, "trigger": "submit-message"}
     if messages and messages[-1]["role"] == "assistant":
         body["messageId"] = messages[-1]["id"]
@@ -26,9 +32,16 @@ def build(request: Request, target: Target) -> HttpRequest:
     return HttpRequest("", request.params | body)
 
 
+def _instruct(messages: list[Json], text: str, *, as_system: bool) -> None:
+    newest = next((message for message in reversed(messages) if message["role"] == "user"), None)
+    if newest and not as_system:
+        newest["parts"].insert(0, {"type": "text", "text": f"{text}\n\n"})  # some providers join parts with no gap
+    else:
+        role = "system" if as_system else "user"
+        messages.insert(0, {"id": "runwire-instructions", "role": role, "parts": [{"type": "text", "text": text}]})
+
+
 def _messages(request: Request, transcript: Transcript) -> Iterator[Json]:
-    if instructions := instructions_with_context(request):
-        yield {"id": "runwire-instructions", "role": "system", "parts": [{"type": "text", "text": instructions}]}
     data = deque(item for item in request.history.custom if not item.namespace)
     groups = [list(group) for _, group in groupby(transcript.messages(), lambda message: message.role)]
     used: set[str] = set()
