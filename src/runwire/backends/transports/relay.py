@@ -1,6 +1,7 @@
 """Handing an HTTP response's body to a decoder without waking a task for each read."""
 
 import asyncio
+import re
 from contextlib import suppress
 from time import monotonic
 from typing import cast
@@ -13,8 +14,8 @@ from runwire.dialects.reader import BodyReader
 from runwire.model.errors import RunFailure
 from runwire.model.writer import FULL
 
-_PAUSES_ABOVE = 1024  # bytes; aiohttp has not paused its parser for a read smaller than this
 _LINGER = 0.02
+_CHUNK_HEAD = re.compile(rb"([0-9a-fA-F]{1,8})\r\n").match
 
 
 class Relay(asyncio.Protocol):
@@ -24,7 +25,18 @@ class Relay(asyncio.Protocol):
     them: when a connection is cut, aiohttp raises without giving up what it has buffered.
     """
 
-    __slots__ = ("_attention", "_content", "_error", "_inner", "_outbox", "_reader", "_transport", "_watch")
+    __slots__ = (
+        "_aligned",
+        "_attention",
+        "_chunked",
+        "_content",
+        "_error",
+        "_inner",
+        "_outbox",
+        "_reader",
+        "_transport",
+        "_watch",
+    )
 
     def __init__(self, response: aiohttp.ClientResponse, reader: BodyReader, watch: Watch) -> None:
         self._content = response.content
@@ -35,6 +47,9 @@ class Relay(asyncio.Protocol):
         self._inner = cast(asyncio.Protocol, self._transport.get_protocol() if self._transport else None)
         self._attention = asyncio.Event()
         self._error: Exception | None = None
+        headers = response.headers
+        self._chunked = headers.get("Transfer-Encoding") == "chunked" and "Content-Encoding" not in headers
+        self._aligned = False  # aiohttp's parser is known to stand between two chunks
 
     async def run(self) -> RunFailure | None:
         self._take()
@@ -55,8 +70,22 @@ class Relay(asyncio.Protocol):
         return failures.truncated(repr(lost)) if lost else None
 
     def data_received(self, data: bytes) -> None:
-        self._inner.data_received(data)
-        self._take()
+        """aiohttp spends as long on a chunk as a decoder does, and whole chunks leave its parser where it was.
+
+        So they are taken out of their frames here, and it gets the rest: torn chunks, the last, and anything odd.
+        """
+        if self._chunked and not self._aligned and (end := data.find(b"\n\r\n") + 3) > 2:
+            self._inner.data_received(data[:end])
+            # If the body now ends in that bare LF, the CRLF after it was no part of it, and closed a chunk.
+            taken, data = self._take(), data[end:]
+            self._aligned = taken[-1:] == b"\n" and taken[-2:] != b"\r\n" and self._transport is not None
+        if self._aligned:
+            body, data = _whole_chunks(data)
+            self._feed(body)
+        if data:
+            self._aligned = False
+            self._inner.data_received(data)
+            self._take()
 
     def eof_received(self) -> bool | None:
         return self._inner.eof_received()
@@ -87,19 +116,41 @@ class Relay(asyncio.Protocol):
             if not transport.is_closing():
                 transport.resume_reading()
 
-    def _take(self) -> None:
-        content, reader = self._content, self._reader
+    def _take(self) -> bytes:
+        """Decode what aiohttp has parsed. Returns the last of it."""
+        content, taken = self._content, b""
         try:
             # If aiohttp had paused its parser, taking the bytes makes it go on, so there may be more.
             while not self._error and (data := content.read_nowait()):
-                self._watch.heard = monotonic()
-                reader.feed(data)
-                if len(data) < _PAUSES_ABOVE:
-                    break
+                self._feed(taken := data)
         except Exception as error:
             self._error = error
         if self._transport and content.is_eof():  # the connection is back in the pool
             self._transport.set_protocol(self._inner)
             self._transport = None
-        if not self._transport or self._error or reader.decoder.ended or self._outbox.size >= FULL:
+        if not self._transport or self._error:
             self._attention.set()
+        return taken
+
+    def _feed(self, body: bytes) -> None:
+        if body and not self._error:
+            self._watch.heard = monotonic()
+            try:
+                self._reader.feed(body)
+            except Exception as error:
+                self._error = error
+            if self._error or self._reader.decoder.ended or self._outbox.size >= FULL:
+                self._attention.set()
+
+
+def _whole_chunks(data: bytes) -> tuple[bytes, bytes]:
+    """The contents of the chunks that `data` begins with, and what follows them."""
+    parts, at = [], 0
+    while head := _CHUNK_HEAD(data, at):
+        start = head.end()
+        end = start + int(head[1], 16)
+        if end == start or data[end : end + 2] != b"\r\n":
+            break
+        parts.append(data[start:end])
+        at = end + 2
+    return b"".join(parts), data[at:]

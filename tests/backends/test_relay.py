@@ -1,0 +1,55 @@
+"""The relay takes whole HTTP chunks past aiohttp's parser. Whatever the bytes, the body must come out the same."""
+
+import asyncio
+from types import SimpleNamespace
+
+from aiohttp.client_proto import ResponseHandler
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from runwire.backends.transports.relay import Relay
+
+
+class Socket(asyncio.Transport):
+    def __init__(self, protocol):
+        self.protocol = protocol
+
+    def get_protocol(self):
+        return self.protocol
+
+    def set_protocol(self, protocol):
+        self.protocol = protocol
+
+    def resume_reading(self):
+        pass
+
+
+LOOK_ALIKES = st.lists(
+    st.sampled_from([b"x", b"\n", b"\r", b"\r\n", b"\n\n", b"1\r\nx\r\n", b"0\r\n\r\n"]), min_size=1, max_size=6
+)
+
+
+@settings(max_examples=1500)
+@given(st.lists(st.tuples(LOOK_ALIKES.map(b"".join), st.sampled_from([b"", b"", b";a=b"])), max_size=8), st.data())
+def test_any_chunks_in_any_reads_give_the_same_body(chunks, data):
+    wire = b"".join(b"%x%b\r\n%b\r\n" % (len(chunk), extension, chunk) for chunk, extension in chunks) + b"0\r\n\r\n"
+    cuts = sorted(data.draw(st.sets(st.integers(1, len(wire) - 1), max_size=6)))
+    got = []
+
+    async def receive():
+        handler = ResponseHandler(asyncio.get_running_loop())
+        handler.transport = socket = Socket(handler)
+        handler.set_response_params()
+        handler.data_received(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")
+        head, content = await handler.read()
+        response = SimpleNamespace(content=content, headers=head.headers, connection=SimpleNamespace(transport=socket))
+        writer = SimpleNamespace(outbox=SimpleNamespace(size=0))
+        reader = SimpleNamespace(feed=got.append, writer=writer, decoder=SimpleNamespace(ended=False))
+        socket.set_protocol(Relay(response, reader, SimpleNamespace()))
+        for start, end in zip([0, *cuts], [*cuts, len(wire)], strict=True):
+            socket.protocol.data_received(wire[start:end])
+        assert content.at_eof()
+        assert socket.protocol is handler
+
+    asyncio.run(receive())
+    assert b"".join(got) == b"".join(chunk for chunk, _ in chunks)
