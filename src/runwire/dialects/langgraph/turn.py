@@ -13,15 +13,13 @@ import msgspec
 
 from runwire.dialects.langgraph.options import GraphOptions
 from runwire.dialects.langgraph.questions import resume_value
-from runwire.dialects.prompt import action_text
+from runwire.dialects.prompt import NO_RESULT, NOT_RUN, action_text
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.request import Request
 from runwire.model.view import Block, Message, ToolCall
 
 Json = dict[str, Any]
-
-_NO_RESULT = {"denied": "The user did not allow this call.", "failure": "The call failed.", "success": ""}
 
 
 @dataclass
@@ -107,7 +105,7 @@ def _answer(message: Message, calls: list[ToolCall]) -> Json:
 
 
 def _result(call: ToolCall) -> Json:
-    missing = _NO_RESULT.get(call.status, "The call was cancelled and has no result.")
+    missing = NOT_RUN if call.pending else NO_RESULT.get(call.status, "")
     return {
         "role": "tool",
         "content": missing if call.result is None else jsontext.as_text(call.result),
