@@ -29,8 +29,18 @@ class Wire(msgspec.Struct, gc=False):
     """A vendor's JSON, limited to the fields in use."""
 
 
-class Camel(Wire, rename="camel"):
+class Camel(Wire, rename="camel", omit_defaults=True):
     pass
+
+
+class Header(Wire):
+    """What can still be read of an event whose other fields do not fit."""
+
+    type: str | None = None
+    error: Any = None
+
+
+HEADER = msgspec.json.Decoder(Header)
 
 
 class _Typed(Wire):

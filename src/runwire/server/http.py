@@ -28,13 +28,15 @@ class ProblemDocument(msgspec.Struct):
     detail: str
 
 
-def json_response(value: Any, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    return Response(
-        jsontext.encode(value), status, {"Cache-Control": "no-store", **(headers or {})}, "application/json"
-    )
+def json_response(value: Any, status: int = 200) -> Response:
+    return Response(jsontext.encode(value), status, {"Cache-Control": "no-store"}, "application/json")
 
 
 async def read_body(request: Request, decoder: msgspec.json.Decoder[T]) -> T:
+    return parse_body(await read_bytes(request), decoder)
+
+
+async def read_bytes(request: Request) -> bytes:
     too_large = Problem(413, "body_too_large", f"The request's body is over the limit of {MAX_BODY >> 20} MiB.")
     if int(request.headers.get("content-length", 0)) > MAX_BODY:
         raise too_large
@@ -44,9 +46,14 @@ async def read_body(request: Request, decoder: msgspec.json.Decoder[T]) -> T:
             body += data
             if len(body) > MAX_BODY:
                 raise too_large
-        return jsontext.parse_storable(bytes(body.removeprefix(b"\xef\xbb\xbf")), decoder)
     except ClientDisconnect:
         raise Problem(400, "invalid_request", "The connection closed before the body was complete.") from None
+    return bytes(body.removeprefix(b"\xef\xbb\xbf"))
+
+
+def parse_body(body: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+    try:
+        return jsontext.parse_storable(body, decoder)
     except msgspec.ValidationError as error:
         raise Problem(400, "invalid_request", f"The body does not fit this route: {error}.") from None
     except msgspec.DecodeError as error:

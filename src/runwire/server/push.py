@@ -6,7 +6,6 @@ from typing import Any
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Message
 
 from runwire.backends.transports.push import Batch, Receipt, Receiver, fingerprint
 from runwire.model import jsontext
@@ -14,7 +13,7 @@ from runwire.model.errors import Problem
 from runwire.model.request import Caller
 from runwire.runtime.runtime import Runtime
 from runwire.runtime.thread import Thread
-from runwire.server.http import json_response, read_body
+from runwire.server.http import json_response, parse_body, read_bytes
 from runwire.server.openapi import Operation
 
 _BATCH = msgspec.json.Decoder(Batch)
@@ -36,7 +35,7 @@ def operation(runtime: Runtime, path: str) -> Operation:
         mailbox = thread.run.outbox.mailbox if thread.run and thread.run.id == run_id else None
         receiver: Receiver | None = (mailbox or {}).get(key)
         saved = None if receiver else await _checkpoint(runtime, thread, run_id, key)
-        batch = await _read_batch(request)
+        batch = _parse_batch(await read_bytes(request))
         if receiver and (receipt := await receiver.take(batch)):
             if (batch.batch or 0) < receipt.next:
                 return json_response(receipt)
@@ -52,18 +51,11 @@ def operation(runtime: Runtime, path: str) -> Operation:
     return Operation("POST", path, push_batch, answer=Receipt, query=Signed, body=Batch)
 
 
-async def _read_batch(request: Request) -> Batch:
-    """`read_body` replaces half a surrogate pair, but in a record's JSON the next record may bring the other half."""
-    body = bytearray()
-
-    async def receive() -> Message:
-        message = await request.receive()
-        body.extend(message.get("body", b""))
-        return message
-
-    batch = await read_body(Request(request.scope, receive), _BATCH)
+def _parse_batch(body: bytes) -> Batch:
+    """`parse_body` replaces half a surrogate pair, but in a record's JSON the next record may bring the other half."""
+    batch = parse_body(body, _BATCH)
     if _SURROGATE.search(body):
-        sent = jsontext.parse(bytes(body.removeprefix(b"\xef\xbb\xbf")), jsontext.ANY).get("records", ())
+        sent = jsontext.parse(body, jsontext.ANY).get("records", ())
         pairs = zip(batch.records, sent, strict=True)
         batch.records = [mended if isinstance(raw, str) and "{" not in raw else raw for mended, raw in pairs]
     return batch

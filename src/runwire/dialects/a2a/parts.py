@@ -5,11 +5,9 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from runwire.dialects.a2a.wire import A2aOptions, OldFile, Part
+from runwire.model.a2ui.base import KINDS, OLD_KINDS
 from runwire.model.events import Private
 from runwire.model.writer import Writer
-
-_A2UI_0_8 = {"beginRendering", "surfaceUpdate", "dataModelUpdate"}
-_A2UI = _A2UI_0_8 | {"createSurface", "updateComponents", "updateDataModel", "deleteSurface"}
 
 
 class Parts:
@@ -36,7 +34,7 @@ class Parts:
         elif messages := self.surface_messages(part):
             for message in messages:
                 if message.keys() != {"deleteSurface"}:
-                    self._writer.remember(old_a2ui=bool(message.keys() & _A2UI_0_8))
+                    self._writer.remember(old_a2ui=bool(message.keys() & OLD_KINDS))
                 lane.ui(message, mark)
         elif part.data is not None:
             lane.block("data", data=self._data(part), name=name).close(mark)
@@ -46,4 +44,4 @@ class Parts:
 
 
 def _is_a2ui(message: Any) -> bool:
-    return isinstance(message, dict) and any(isinstance(message.get(key), dict) for key in _A2UI)
+    return isinstance(message, dict) and any(isinstance(message.get(key), dict) for key in (*OLD_KINDS, *KINDS))

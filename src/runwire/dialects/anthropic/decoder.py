@@ -5,8 +5,8 @@ import msgspec
 
 from runwire.dialects import failures
 from runwire.dialects.anthropic import results
-from runwire.dialects.anthropic.wire import Block, Citation, Container, Delta, Event, Header, Json, Message, Tokens
-from runwire.dialects.base import Decoder, ModelOptions
+from runwire.dialects.anthropic.wire import Block, Citation, Container, Delta, Event, Json, Message, Tokens
+from runwire.dialects.base import HEADER, Decoder, ModelOptions
 from runwire.model import jsontext
 from runwire.model.events import Finish
 from runwire.model.parts import OpenBlock, OpenCall
@@ -30,7 +30,6 @@ _TYPES = (
     "content_block_stop",
 )
 _EVENT = msgspec.json.Decoder(Event)
-_HEADER = msgspec.json.Decoder(Header)
 
 
 def recognises(name: bytes, record: dict[str, Any]) -> bool:
@@ -85,7 +84,7 @@ class MessagesDecoder(Decoder):
             if payload.strip() == b"[DONE]":  # a gateway adds it to a cut stream too, so alone it proves nothing
                 self.ended = self.writer.reason is not None
                 return
-            header = jsontext.parse(payload, _HEADER)
+            header = jsontext.parse(payload, HEADER)
             if (header.type or name.decode()) in _TYPES:
                 raise
             event = Event(header.type, header.error)  # a new event may use a known field in its own way

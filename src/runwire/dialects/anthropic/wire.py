@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runwire.dialects.base import Wire
+from runwire.dialects.base import Header, Wire
 
 Json = dict[str, Any]  # kept as it came, because it goes back in the next request
 
@@ -63,11 +63,6 @@ class Message(Wire):
     stop_reason: str | None = None
     container: Container | None = None
     usage: Tokens | None = None
-
-
-class Header(Wire):
-    type: str | None = None
-    error: Any = None
 
 
 class Event(Header):

@@ -83,8 +83,7 @@ class ConverseDecoder(Decoder):
         if delta.text:
             self.writer.text(delta.text)
         if delta.tool_use and isinstance(call := self._blocks.get(index), OpenCall):
-            piece = delta.tool_use.input
-            call.write(piece if isinstance(piece, str) else "" if piece is None else jsontext.dumps(piece))
+            call.write(jsontext.as_text(delta.tool_use.input))
         if delta.tool_result and isinstance(result := self._blocks.get(index), Result):
             result.content += delta.tool_result
         if delta.citation:

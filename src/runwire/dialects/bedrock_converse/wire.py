@@ -2,14 +2,10 @@
 
 from typing import Any
 
-from runwire.dialects.base import Wire
+from runwire.dialects.base import Camel
 
 
-class _Camel(Wire, rename="camel", omit_defaults=True):
-    pass
-
-
-class ToolStart(_Camel):
+class ToolStart(Camel):
     """Of a call, or of the result of one that Bedrock ran."""
 
     tool_use_id: str | None = None
@@ -18,62 +14,62 @@ class ToolStart(_Camel):
     status: str | None = None
 
 
-class ImageStart(_Camel):
+class ImageStart(Camel):
     format: str | None = None
 
 
-class Start(_Camel):
+class Start(Camel):
     tool_use: ToolStart | None = None
     tool_result: ToolStart | None = None
     image: ImageStart | None = None
 
 
-class ToolInput(_Camel):
+class ToolInput(Camel):
     input: Any = None
 
 
-class Content(_Camel):
+class Content(Camel):
     text: str | None = None
     json: Any = None
 
 
-class Reasoning(_Camel):
+class Reasoning(Camel):
     text: str | None = None
     signature: str | None = None
     redacted_content: str | None = None
 
 
-class Web(_Camel):
+class Web(Camel):
     url: str | None = None
     domain: str | None = None
 
 
-class Location(_Camel):
+class Location(Camel):
     web: Web | None = None
 
 
-class Citation(_Camel):
+class Citation(Camel):
     title: str | None = None
     source: str | None = None
     source_content: list[Content] | None = None
     location: Location | None = None
 
 
-class S3Location(_Camel):
+class S3Location(Camel):
     uri: str | None = None
 
 
-class ImageSource(_Camel):
+class ImageSource(Camel):
     bytes: str | None = None
     s3_location: S3Location | None = None
 
 
-class Image(_Camel):
+class Image(Camel):
     source: ImageSource | None = None
     error: Any = None
 
 
-class Delta(_Camel):
+class Delta(Camel):
     text: str | None = None
     tool_use: ToolInput | None = None
     tool_result: list[Content] | None = None
@@ -82,14 +78,14 @@ class Delta(_Camel):
     image: Image | None = None
 
 
-class Tokens(_Camel):
+class Tokens(Camel):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cache_read_input_tokens: int | None = None
     cache_write_input_tokens: int | None = None
 
 
-class Event(_Camel):
+class Event(Camel):
     content_block_index: int | None = None
     start: Start | None = None
     delta: Delta | None = None

@@ -37,7 +37,7 @@ class FunctionCalls:
             call.private = signed(signature)
             if not piece.will_continue and not piece.partial_args:
                 args = {} if piece.args is None else piece.args
-                call.write(args if isinstance(args, str) else jsontext.dumps(args))
+                call.write(jsontext.as_text(args))
                 call.ready()
                 return
             arguments = self._streaming[id] = StreamedArguments(call, piece.name)

@@ -2,14 +2,10 @@
 
 from typing import Any
 
-from runwire.dialects.base import Wire
+from runwire.dialects.base import Camel
 
 
-class _Camel(Wire, rename="camel", omit_defaults=True):
-    pass
-
-
-class PartialArg(_Camel):
+class PartialArg(Camel):
     json_path: str | None = None
     string_value: str | None = None
     number_value: int | float | None = None
@@ -17,7 +13,7 @@ class PartialArg(_Camel):
     will_continue: bool | None = None
 
 
-class FunctionCall(_Camel):
+class FunctionCall(Camel):
     id: str | None = None
     name: str | None = None
     args: Any = None
@@ -25,19 +21,19 @@ class FunctionCall(_Camel):
     will_continue: bool | None = None
 
 
-class Code(_Camel):
+class Code(Camel):
     id: str | None = None
     language: str | None = None
     code: str | None = None
 
 
-class CodeResult(_Camel):
+class CodeResult(Camel):
     id: str | None = None
     outcome: str | None = None
     output: str | None = None
 
 
-class ServerTool(_Camel):
+class ServerTool(Camel):
     """A call of one of Google's own tools, or its response."""
 
     id: str | None = None
@@ -47,13 +43,13 @@ class ServerTool(_Camel):
     response: Any = None
 
 
-class Media(_Camel):
+class Media(Camel):
     mime_type: str | None = None
     data: str | None = None
     file_uri: str | None = None
 
 
-class Part(_Camel):
+class Part(Camel):
     text: str | None = None
     thought: bool | None = None
     thought_signature: str | None = None
@@ -66,34 +62,34 @@ class Part(_Camel):
     file_data: Media | None = None
 
 
-class Content(_Camel):
+class Content(Camel):
     parts: list[Part] | None = None
 
 
-class Source(_Camel):
+class Source(Camel):
     uri: str | None = None
     source_uri: str | None = None
     title: str | None = None
     text: str | None = None
 
 
-class GroundingChunk(_Camel):
+class GroundingChunk(Camel):
     web: Source | None = None
     retrieved_context: Source | None = None
     maps: Source | None = None
     image: Source | None = None
 
 
-class Grounding(_Camel):
+class Grounding(Camel):
     grounding_chunks: list[GroundingChunk] | None = None
 
 
-class Citations(_Camel):
+class Citations(Camel):
     citation_sources: list[Source] | None = None
     citations: list[Source] | None = None  # Vertex AI's name for them
 
 
-class Candidate(_Camel):
+class Candidate(Camel):
     index: int | None = None
     content: Content | None = None
     finish_reason: str | None = None
@@ -102,11 +98,11 @@ class Candidate(_Camel):
     citation_metadata: Citations | None = None
 
 
-class Feedback(_Camel):
+class Feedback(Camel):
     block_reason: str | None = None
 
 
-class Tokens(_Camel):
+class Tokens(Camel):
     prompt_token_count: int | None = None
     tool_use_prompt_token_count: int | None = None
     cached_content_token_count: int | None = None
@@ -115,7 +111,7 @@ class Tokens(_Camel):
     total_token_count: int | None = None
 
 
-class Chunk(_Camel):
+class Chunk(Camel):
     candidates: list[Candidate] | None = None
     prompt_feedback: Feedback | None = None
     usage_metadata: Tokens | None = None

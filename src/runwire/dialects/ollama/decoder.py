@@ -52,5 +52,5 @@ class OllamaDecoder(Decoder):
         self._content.flush()
         arguments = {} if function.arguments is None else function.arguments
         call = self.writer.call(function.name, id)
-        call.write(arguments if isinstance(arguments, str) else jsontext.dumps(arguments))
+        call.write(jsontext.as_text(arguments))
         call.ready()

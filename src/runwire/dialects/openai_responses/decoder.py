@@ -4,10 +4,10 @@ from typing import Any
 import msgspec
 
 from runwire.dialects import failures
-from runwire.dialects.base import Decoder, ModelOptions
+from runwire.dialects.base import HEADER, Decoder, ModelOptions
 from runwire.dialects.openai_responses import background, calls
 from runwire.dialects.openai_responses.items import Item, Message, Opaque, Reasoning
-from runwire.dialects.openai_responses.wire import Event, Header, Identity, Json, Part, Response, Tokens
+from runwire.dialects.openai_responses.wire import Event, Identity, Json, Part, Response, Tokens
 from runwire.model import jsontext
 from runwire.model.events import Finish
 from runwire.model.writer import Writer
@@ -40,7 +40,6 @@ _FINISH: dict[str, Finish] = {
     "cancelled": "cancelled",
 }
 _EVENT = msgspec.json.Decoder(Event)
-_HEADER = msgspec.json.Decoder(Header)
 
 
 def recognises(name: bytes, record: dict[str, Any]) -> bool:
@@ -66,7 +65,7 @@ class ResponsesDecoder(Decoder):
         except msgspec.DecodeError:
             if payload.strip() == b"[DONE]":  # a gateway adds it to a cut stream too, so alone it proves nothing
                 return
-            header = jsontext.parse(payload, _HEADER)
+            header = jsontext.parse(payload, HEADER)
             if (header.type or name.decode()) in _READ:
                 raise
             event = Event(header.type, header.error)  # other events use the same fields in their own ways

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from runwire.dialects.base import Wire
+from runwire.dialects.base import Header, Wire
 
 Json = dict[str, Any]  # kept as it came, because it goes back in the next request
 
@@ -60,11 +60,6 @@ class Response(Wire):
     usage: Tokens | None = None
     error: Any = None
     incomplete_details: Incomplete | None = None
-
-
-class Header(Wire):
-    type: str | None = None
-    error: Any = None
 
 
 class Event(Header):

@@ -68,7 +68,7 @@ def _assistant(message: Message, calls: dict[str, ToolCall], surfaces: dict[str,
     own: Json = {"id": message.id, "role": "assistant"}
     results: list[Json] = []
     groups: list[list[Json]] = []  # in the order in which the live events would have created them
-    if text := "".join(block.text or "" for block in message.blocks if block.kind == "text"):
+    if text := message.text:
         own["content"] = text
     placed = False
     for block in message.blocks:
