@@ -13,6 +13,7 @@ from runwire.model import events as ev
 from runwire.model import grammar
 from runwire.model.reducer import fold
 from runwire.model.request import Caller, Input, Request, Start, Text
+from runwire.model.tree import Tree
 from runwire.model.view import View
 from runwire.model.writer import Writer
 from runwire.runtime.agent import Agent, Backend
@@ -110,7 +111,7 @@ class DialectContract:
         grammar.check(events)
         view = fold(events)
         view.seq = 0
-        for item in (*view.messages, *view.tool_calls, *view.custom):
+        for item in (*view.messages, *view.tool_calls, *view.custom, *view.subagents, *view.interrupts):
             item.seq = 0  # type: ignore[attr-defined]
         return view
 
@@ -152,7 +153,7 @@ class _Bench:
             await thread.run.ended.wait()
         events: list[ev.Event] = [event async for page in self._runtime.log.pages(thread_id) for event in page]
         grammar.check(events)
-        tree = await self._runtime.tree(thread)
+        tree = Tree(events)
         return fold(tree.branch(tree.newest))
 
     async def turn(self, thread_id: str = "thread", **fields: Any) -> View:

@@ -25,7 +25,9 @@ def comparable(view):
 
     messages = [shared(m, "id") | {"blocks": [shared(block, "id") for block in m["blocks"]]} for m in view["messages"]]
     lists = {key: [shared(item) for item in view[key]] for key in ("toolCalls", "interrupts", "custom", "subagents")}
-    return view | lists | {"seq": 0, "messages": messages, "runs": [shared(run, "id") for run in view["runs"]]}
+    return (
+        view | lists | {"seq": 0, "messages": messages, "runs": [shared(run, "id", "variants") for run in view["runs"]]}
+    )
 
 
 async def inner_thread(inner):

@@ -93,9 +93,9 @@ def test_a_mistake_in_the_file_is_named(tmp_path, text, words):
 
 def test_weights_split_threads_and_each_keeps_its_draw():
     agent = Agent("a", [Backend("main", None, 9), Backend("next", None, 1)])
-    draws = [agent.backend_for(f"t{n}").name for n in range(2000)]
+    draws = [agent.choose(f"t{n}", None, None).name for n in range(2000)]
     assert 150 < Counter(draws)["next"] < 250
-    assert draws == [agent.backend_for(f"t{n}").name for n in range(2000)]
+    assert draws == [agent.choose(f"t{n}", None, None).name for n in range(2000)]
 
 
 async def test_the_demo_answers_and_leaves_nothing_behind(tmp_path, open_page):

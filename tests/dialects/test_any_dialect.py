@@ -39,7 +39,7 @@ def read(dialect, *reads):
 def content(events):
     """All that the events say, apart from how the deltas were grouped."""
     view = fold(events)
-    for item in [view, *view.messages, *view.tool_calls, *view.custom]:
+    for item in [view, *view.messages, *view.tool_calls, *view.custom, *view.subagents, *view.interrupts]:
         item.seq = 0
     return view
 

@@ -143,7 +143,8 @@ async def test_branches_the_past_and_pages(gateway, upstream):
     end_of_first = (await gateway.run("1", runId="r1", state={"n": 1}))[-1]["seq"]
     await gateway.run("2", runId="r2", state={"n": 2})
     await gateway.run("2b", runId="r3", parentRunId="r1")
-    assert [message["content"] for message in upstream.exchanges[-1].body["messages"]] == ["1", "A", "2b"]
+    sent = [message["content"] for message in upstream.exchanges[-1].body["messages"]]
+    assert sent == ['Shared state:\n{"n":1}', "1", "A", "2b"]
     current, other = await gateway.view(), await gateway.view(run="r2")
     assert ([text for _, text in said(current)], current["state"]) == (["1", "A", "2b", "C"], {"n": 1})
     assert ([text for _, text in said(other)], other["state"]) == (["1", "A", "2", "B"], {"n": 2})

@@ -95,7 +95,7 @@ async def test_a_commit_is_one_journal_row_that_later_moves_into_chunks(log, pat
 
 
 async def test_commits_are_synced_and_the_file_is_private(log, tmp_path):
-    assert await log.store._writer.rows("PRAGMA synchronous") == [(2,)]
+    assert log.store._writer.db.execute("PRAGMA synchronous").fetchall() == [(2,)]
     assert stat.S_IMODE(next(tmp_path.glob("*.db")).stat().st_mode) == 0o600
 
 

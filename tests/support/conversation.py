@@ -33,7 +33,7 @@ class Conversation:
         return self.start(*(Input("tool", [ToolResult(call.id, result, status)]) for call in waiting))
 
     def start(self, *inputs):
-        outbox = Outbox("thread", f"run{len(self.tree.starts) + 1}", self.tree.ids.copy())
+        outbox = Outbox("thread", f"run{len(self.tree.starts) + 1}", self.tree.ids.without())
         self.writer = Writer.for_run(outbox, self.view)
         self.writer.emit(RunStarted(parent_run_id=self.tree.newest))
         write_inputs(self.writer, inputs)

@@ -86,6 +86,18 @@ class Client:
     async def cancel(self, run, thread="t"):
         return await self.http.post(f"/v1/threads/{thread}/runs/{run}/cancel")
 
+    async def retry(self, run, thread="t", how="retry", **body):
+        return await self.http.post(f"/v1/threads/{thread}/runs/{run}/{how}", json=body)
+
+    async def go_on(self, run, thread="t", **body):
+        return await self.retry(run, thread, "continue", **body)
+
+    async def settled(self, response, thread="t"):
+        """The view once the run that a request started has ended."""
+        assert response.status_code == 202, response.text
+        await self.events(thread)
+        return await self.view(thread)
+
     async def events(self, thread="t", **query):
         """Events up to when no run is active. A whole log is checked against the grammar."""
         async with self.follow(thread, **{"follow": "run"} | query) as feed:

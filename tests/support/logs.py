@@ -75,6 +75,7 @@ def agent_tree(thread="t"):
         *message("a", "assistant", "all booked"),
         ev.RunFinished("complete", "stop", ev.Usage(5, 7)),
         ev.FeedbackGiven(message_id="a", score=1),
+        ev.ThreadUpdated("A trip", {"project": "travel"}),
     ]
     events = numbered(("r1", first), ("r2", second), thread=thread)
     grammar.check(events)

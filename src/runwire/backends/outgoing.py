@@ -37,7 +37,7 @@ class Addressee:
     """A backend's address and credentials."""
 
     def __init__(self, settings: BackendSettings, dialect: Dialect) -> None:
-        self.base = _parse_url(settings.url)
+        self.base = parse_url(settings.url)
         self.settings = settings
         self.dialect = dialect
         self.hook = imported(settings.hook) if isinstance(settings.hook, str) else settings.hook
@@ -64,7 +64,7 @@ class Addressee:
                 raise ConfigError('the placeholder {{push_url}} needs transport = "push".')
         for key, url in (("resume_url", settings.resume_url), ("public_url", settings.public_url)):
             if url is not None:
-                _parse_url(template.render(url, lambda _: "0"), key)
+                parse_url(template.render(url, lambda _: "0"), key)
 
     def url(self, path: str) -> URL:
         path, _, query = path.partition("?")
@@ -176,7 +176,7 @@ def _bad_header(headers: dict[str, str]) -> str | None:
     )
 
 
-def _parse_url(text: str, what: str = "the URL") -> URL:
+def parse_url(text: str, what: str = "the URL") -> URL:
     try:
         url = URL(text.strip())
     except ValueError:

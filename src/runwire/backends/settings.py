@@ -60,14 +60,15 @@ class BackendSettings(Struct, forbid_unknown_fields=True):
         return bool(self.resume or self.resume_url)
 
     def api_key(self) -> str | None:
-        if self.api_key_env is None:
-            return None
-        key = os.environ.get(self.api_key_env, "").strip()
-        if not key:
-            # The value is not repeated unless it looks like a name: people paste the key itself here.
-            name = self.api_key_env if self.api_key_env.isidentifier() and self.api_key_env.isupper() else "that"
-            raise ConfigError(f"api_key_env must name an environment variable that is set, and {name} is not.")
-        return key
+        return None if self.api_key_env is None else secret(self.api_key_env, "api_key_env")
+
+
+def secret(variable: str, key: str) -> str:
+    if value := os.environ.get(variable, "").strip():
+        return value
+    # The name is not repeated unless it looks like one: people paste the secret itself there.
+    name = variable if variable.isidentifier() and variable.isupper() else "that"
+    raise ConfigError(f"{key} must name an environment variable that is set, and {name} is not.")
 
 
 def read(table: Any, kind: type[T], where: str = "") -> T:

@@ -3,9 +3,6 @@
 A decoder remembers `seen`, the id of the run, as soon as the backend has answered it.
 """
 
-from collections import defaultdict
-from itertools import takewhile
-
 from runwire.dialects.prompt import action_text
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
@@ -29,17 +26,16 @@ def continues(request: Request) -> bool:
 def transcript(request: Request, after: str | None = None) -> str:
     """The conversation before this run's input, as text: all of it, or what followed the run `after`."""
     history, new = request.history, {message.id for message in request.inputs}
-    lines: defaultdict[str, list[str]] = defaultdict(list)
-    for message in history.messages:
-        if not message.namespace and message.id not in new and (said := words(message)):
-            lines[message.run_id].append(f"{message.role.capitalize()}: {said}")
+    lines = [
+        (message.seq, f"{message.role.capitalize()}: {said}")
+        for message in history.messages
+        if not message.namespace and message.id not in new and (said := words(message))
+    ]
     for asked in history.interrupts:
-        lines[asked.run_id] += [f"Assistant: {asked.message}"] if asked.message else []
-        lines[asked.run_id] += [f"User: {jsontext.as_text(asked.answer)}"] if asked.status == "resolved" else []
-    place = {run.id: n for n, run in enumerate(history.runs)}
-    runs = sorted(lines, key=lambda run_id: place.get(run_id, len(place)))
-    missed = takewhile(lambda run_id: place.get(run_id, len(place)) > place.get(after or "", -1), reversed(runs))
-    text = "\n\n".join(line for run_id in list(missed)[::-1] for line in lines[run_id])
+        lines += [(asked.seq, f"Assistant: {asked.message}")] if asked.message else []
+        lines += [(asked.seq, f"User: {jsontext.as_text(asked.answer)}")] if asked.status == "resolved" else []
+    missed = next((run.seq for run in history.runs if after and run.parent_run_id == after), 0)
+    text = "\n\n".join(line for seq, line in sorted(lines, key=lambda item: item[0]) if seq > missed)
     return f"<earlier_conversation>\n{text}\n</earlier_conversation>" if text else ""
 
 

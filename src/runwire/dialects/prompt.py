@@ -22,7 +22,7 @@ from typing import Any
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.events import BlockKind, Executor, Private, Role
-from runwire.model.request import Request, Tool
+from runwire.model.request import Context, Request, Tool
 from runwire.model.view import Block, Message, ToolCall
 
 NOT_RUN = "The call was cancelled and has no result."
@@ -118,9 +118,21 @@ def prepare(request: Request, model: str | None, origin: str, takes: Callable[[P
     )
 
 
-def instructions_with_context(request: Request) -> str | None:
-    context = [f"{item.description}:\n{jsontext.as_text(item.value)}" for item in request.context]
+def instructions_with_context(request: Request, *, state: bool = True) -> str | None:
+    """The shared state is among it, except for a backend that an agent relays: the state is then the agent's."""
+    shared = (
+        [Context("Shared state", request.history.state)] if state and request.history.state and not request.lane else []
+    )
+    context = [f"{item.description}:\n{jsontext.as_text(item.value)}" for item in [*request.context, *shared]]
     return "\n\n".join(filter(None, [request.instructions, *context])) or None
+
+
+def errors_by_message(request: Request) -> dict[str, str]:
+    """For the messages of runs that failed, the error's code."""
+    history = request.history
+    if not any(run.error for run in history.runs):
+        return {}
+    return {m.id: run.error.code for m in history.messages if (run := history.run_at(m.seq)) and run.error}
 
 
 def result_of(call: ToolCall) -> Any:
@@ -131,9 +143,8 @@ def _turns(request: Request, origin: str, takes: Callable[[Piece], bool]) -> lis
     calls = {call.id: call for call in request.history.tool_calls}
     turns: list[Turn] = []
     sent: dict[str, Call] = {}
-    refused = {run.id: run.error.code for run in request.history.runs if run.error and run.error.code in _REFUSALS}
-    too_long = {run_id for run_id, code in refused.items() if code == "context_too_long"}
-    overflowed = {message.id for message in request.history.messages if message.run_id in too_long}
+    errors = errors_by_message(request)
+    overflowed = {id for id, code in errors.items() if code == "context_too_long"}
     for message in request.history.messages:
         if message.namespace:
             continue
@@ -149,8 +160,8 @@ def _turns(request: Request, origin: str, takes: Callable[[Piece], bool]) -> lis
         else:  # a result already follows its call; media that came with it is shown as the user's
             pieces = [_piece(block) for block in message.blocks if block.url or (block.text or "").strip()]
             pieces += [Piece("text", action_text(block)) for block in message.blocks if block.kind == "ui"]
-            if message.run_id != request.run_id:  # an old attachment must not fail every later run
-                keep = message.run_id not in refused
+            if message.seq < request.began:  # an old attachment must not fail every later run
+                keep = errors.get(message.id) not in _REFUSALS
                 pieces = [piece if not piece.url or (keep and takes(piece)) else _left_out(piece) for piece in pieces]
             if message.id in overflowed:
                 pieces = [replace(piece, text=_shortened(piece.text)) for piece in pieces]
@@ -226,6 +237,8 @@ def _call(call: ToolCall, own: bool, ids: set[str]) -> Call:
     # A provider's own text goes back as it came, so that its prompt cache still matches.
     text = call.arguments_text if own and arguments and call.arguments_text else jsontext.as_text(arguments)
     result = NOT_RUN if call.pending else jsontext.as_text(result_of(call))
+    if call.status == "denied" and call.result is not None:  # a bare reason would read as what the tool gave
+        result = f"The call was not allowed: {result}"
     name = call.name if own else re.sub(r"[^\w-]", "_", call.name, flags=re.ASCII)
     return Call(
         id,

@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from runwire.dialects.base import Options
-from runwire.dialects.prompt import action_text, media_type_of
+from runwire.dialects.prompt import action_text, errors_by_message, media_type_of
 from runwire.model.events import Executor, Private, ToolEnding
 from runwire.model.parts import OpenCall
 from runwire.model.request import Request
@@ -28,14 +28,13 @@ class Transcript:
 
     def messages(self, *, subagents: bool = False) -> Iterator[Message]:
         """The user's and the assistant's. Results are found with their calls; media sent with one is the user's."""
-        runs = self._request.history.runs[:-1]
-        refused = {run.id for run in runs if run.error and run.error.code == "upstream_rejected"}
+        refused = {id for id, code in errors_by_message(self._request).items() if code == "upstream_rejected"}
         for message in self._request.history.messages:
             if message.namespace and not (subagents and self.owns(message)):
                 continue
             if message.role == "assistant":
                 yield message
-            elif blocks := [_said(b, message.run_id in refused) for b in message.blocks if b.kind != "toolResult"]:
+            elif blocks := [_said(b, message.id in refused) for b in message.blocks if b.kind != "toolResult"]:
                 id = message.id if message.role == "user" else blocks[0].id
                 yield replace(message, id=id, role="user", blocks=blocks)
 

@@ -1,5 +1,6 @@
 """The events of a thread's log. Each is one flat JSON object, told apart by `type`."""
 
+import time
 from typing import Any, Literal
 
 import msgspec
@@ -72,7 +73,9 @@ class RunStarted(RunEvent, tag="run.started"):
     parent_run_id: str | None = None
     retry_of: str | None = None
     from_message_id: str | None = None
-    from_seq: int | None = None  # where that message ends, for readers whose selector hides it
+    from_seq: int | None = None  # the last event that it inherits
+    discarded: tuple[str, ...] = ()  # inherited messages that were not finished by then
+    kept_turns: int | None = None  # if the history was cut: how many turns the backend gets, this one included
 
 
 class RunRetrying(RunEvent, tag="run.retrying"):
@@ -114,6 +117,8 @@ class InterruptRaised(LifecycleEvent, tag="interrupt.raised"):
     schema: dict[str, Any] | None = None
     message: str | None = None
     data: Any = None
+    expires_at: int | None = None
+    editable: bool = False  # whether an approval may bring other arguments
 
 
 class InterruptResolved(LifecycleEvent, tag="interrupt.resolved"):
@@ -121,6 +126,14 @@ class InterruptResolved(LifecycleEvent, tag="interrupt.resolved"):
     answer: Any = None
     by: str | None = None
     unanswered: bool = False
+    expired: bool = False
+
+
+class ThreadUpdated(LifecycleEvent, tag="thread.updated"):
+    """Holds what has changed."""
+
+    title: str | None = None
+    metadata: dict[str, Any] | None = None
 
 
 class MessageStarted(MessageEvent, tag="message.started"):
@@ -209,8 +222,11 @@ class Custom(Event, tag="custom"):
 
 class FeedbackGiven(Event, tag="feedback.given", kw_only=True):
     message_id: str
-    score: Literal[1, -1]
+    score: Literal[1, -1] | None  # None takes back what was given
     comment: str | None = None
+    tags: tuple[str, ...] = ()
+    backend: str | None = None
+    by: str | None = None
     channel: Literal["feedback"] = always("feedback")
 
 
@@ -224,6 +240,7 @@ AnyEvent = (
     | StepFinished
     | InterruptRaised
     | InterruptResolved
+    | ThreadUpdated
     | MessageStarted
     | MessageFinished
     | BlockStarted
@@ -242,6 +259,10 @@ AnyEvent = (
 
 EVENT: msgspec.json.Decoder[Event] = msgspec.json.Decoder(AnyEvent)
 encode_lines = msgspec.json.Encoder().encode_lines
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000
 
 
 def public(event: Event) -> Event:

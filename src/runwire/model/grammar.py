@@ -7,6 +7,7 @@ import jsonpointer
 
 from runwire.model import events as ev
 from runwire.model.events import Event, Namespace
+from runwire.model.parts import CUT_SHORT
 from runwire.model.reducer import States
 
 
@@ -47,6 +48,7 @@ class Grammar:
         self._calls: dict[str, ev.ToolStarted] = {}
         self._streaming: set[str] = set()
         self._answered: dict[str, list[str]] = {}
+        self._running: set[str] = set()  # in the active run
 
     def accept(self, event: Event) -> None:
         try:
@@ -65,9 +67,12 @@ class Grammar:
             id for id, call in self._calls.items() if discard and call.message_id in self._messages
         }
         calls = [
-            ev.ToolFinished(id, "cancelled", namespace=call.namespace)
+            ev.ToolFinished(id, "failure", CUT_SHORT, namespace=call.namespace)
+            if id in self._running and status == "failed"
+            else ev.ToolFinished(id, "cancelled", namespace=call.namespace)
             for id, call in self._calls.items()
-            if call.run_id == self.active and id not in self._answered and (id in cut or not keep_waiting)
+            if id in self._running or (call.run_id == self.active and id not in self._answered)
+            if id in cut or not keep_waiting
         ]
         asked = [
             question for question in self._interrupts.values() if question.run_id == self.active and not keep_waiting
@@ -96,16 +101,25 @@ class Grammar:
         _require(event.thread_id and event.thread_id == self._thread_id, "it needs its thread's threadId")
         if isinstance(event, ev.RunStarted):
             self._start_run(event)
-        elif isinstance(event, ev.InterruptResolved):
-            _require(event.run_id in self._parents, "its run never started")
-            _require(event.interrupt_id in self._interrupts, "that question is not open")
-            del self._interrupts[event.interrupt_id]
-        elif isinstance(event, ev.FeedbackGiven):
-            _require(event.run_id in self._parents, "its run never started")
-            _require(event.message_id in self._message_runs, "that message never started")
+        elif isinstance(event, ev.InterruptResolved | ev.FeedbackGiven | ev.ThreadUpdated) or (
+            isinstance(event, ev.ToolRunning) and self.active is None
+        ):
+            self._accept_late(event)
         else:
             _require(event.run_id == self.active, "its run is not active")
             self._accept_in_run(event)
+
+    def _accept_late(self, event: Event) -> None:
+        """What people and clients add, also after the run's end."""
+        _require(event.run_id in self._parents, "its run never started")
+        match event:
+            case ev.InterruptResolved():
+                _require(self._interrupts.pop(event.interrupt_id, None), "that question is not open")
+            case ev.FeedbackGiven():
+                _require(event.message_id in self._message_runs, "that message never started")
+            case ev.ToolRunning():
+                self._require_waiting(event.tool_call_id, event.run_id)
+                _require(self._calls[event.tool_call_id].executor == "client", "its run is not active")
 
     def _start_run(self, event: ev.RunStarted) -> None:
         _require(self.active is None, "another run is still active")
@@ -117,11 +131,13 @@ class Grammar:
             _require(self._parents[event.retry_of] == event.parent_run_id, "a retry has its original's parent")
         self._parents[event.run_id] = event.parent_run_id
         self.active = event.run_id
+        self._running.clear()
 
     def _accept_in_run(self, event: Event) -> None:
         place = event.namespace[:-1] if isinstance(event, ev.SubagentStarted) else event.namespace
-        # A call that waited for an answer is finished by a later run, whatever its namespace.
-        _require(not place or place in self._subagents or isinstance(event, ev.ToolFinished), "its agent is not open")
+        # A call that waited for an answer is edited or finished by a later run, whatever its namespace.
+        settles = isinstance(event, ev.ToolReady | ev.ToolFinished)
+        _require(not place or place in self._subagents or settles, "its agent is not open")
         if isinstance(event, ev.MessageEvent):
             self._accept_message(event)
         elif isinstance(event, ev.ToolEvent):
@@ -149,7 +165,10 @@ class Grammar:
             case ev.MessageStarted():
                 # An edit keeps the client's id for the message, so that id can stand on several branches.
                 runs = self._message_runs.setdefault(event.message_id, [])
-                _require(not runs or (event.role != "assistant" and not self._on_branch(runs)), "its id is in use")
+                _require(
+                    not runs or (event.role != "assistant" and not self._on_branch(runs, event.run_id)),
+                    "its id is in use",
+                )
                 parent = event.parent_message_id
                 _require(parent is None or self._message_runs.get(parent), "its parent never started")
                 runs.append(event.run_id)
@@ -169,16 +188,19 @@ class Grammar:
                 self._require_new("call", event.tool_call_id)
                 self._calls[event.tool_call_id] = event
                 self._streaming.add(event.tool_call_id)
+            case ev.ToolReady() if (call := self._calls.get(event.tool_call_id)) and call.run_id != event.run_id:
+                self._require_waiting(event.tool_call_id, event.run_id)
             case ev.ToolDelta() | ev.ToolReady():
                 _require(event.tool_call_id in self._streaming, "that call's arguments are not open")
                 if isinstance(event, ev.ToolReady):
                     self._streaming.remove(event.tool_call_id)
             case ev.ToolRunning() | ev.ToolFinished():
-                _require(event.tool_call_id in self._calls, "that call never started")
-                _require(not self._on_branch(self._answered.get(event.tool_call_id, [])), "that call is finished")
+                self._require_waiting(event.tool_call_id, event.run_id)
                 if isinstance(event, ev.ToolRunning):
                     _require(event.tool_call_id not in self._streaming, "that call is not ready")
+                    self._running.add(event.tool_call_id)
                 else:
+                    self._running.discard(event.tool_call_id)
                     self._streaming.discard(event.tool_call_id)
                     self._answered.setdefault(event.tool_call_id, []).append(event.run_id)
 
@@ -224,8 +246,12 @@ class Grammar:
         _require((what, id) not in self._seen, f"its {what} id is in use")
         self._seen.add((what, id))
 
-    def _on_branch(self, runs: list[str]) -> bool:
-        run = self.active if runs else None
+    def _require_waiting(self, call_id: str, run_id: str) -> None:
+        _require(call_id in self._calls, "that call never started")
+        _require(not self._on_branch(self._answered.get(call_id, []), run_id), "that call is finished")
+
+    def _on_branch(self, runs: list[str], end: str) -> bool:
+        run = end if runs else None
         while run is not None and run not in runs:
             run = self._parents[run]
         return run is not None

@@ -11,7 +11,7 @@ from runwire.model.writer import Writer
 
 def write_inputs(writer: Writer, inputs: Sequence[Input], decided: Collection[str | None] = ()) -> None:
     """Calls that it leaves unanswered are closed, except the `decided` ones, which the backend will now settle."""
-    writer.outbox.taken.update(message.id for message in inputs if message.id)
+    writer.outbox.taken.loaded.update(message.id for message in inputs if message.id)
     for message in inputs:
         if message.role != "tool":
             for call in list(writer.open_calls.values()):
@@ -27,9 +27,8 @@ def write_message(writer: Writer, message: Input) -> None:
     answered = (writer.open_calls.get(call_id) or writer.find_call(call_id)) if call_id else None
     if call_id and not answered:  # an adopted call that failed on its arguments
         return
-    id = writer.begin_message(
-        message.role, message.id or writer.outbox.new_id(), answered.message_id if answered else None
-    )
+    id, private = message.id or writer.outbox.new_id(), None if message.role == "user" else {"given": True}
+    writer.begin_message(message.role, id, answered.message_id if answered else None, private)
     for part in message.parts:
         match part:
             case Text():

@@ -7,6 +7,7 @@ from runwire.model import jsontext
 from runwire.model.events import BlockKind, Event, Executor, Finish, Private, Role, Usage
 from runwire.model.ledger import Ledger, Scope
 from runwire.model.parts import OpenBlock, OpenCall
+from runwire.model.request import Request
 
 
 class MessageWriter:
@@ -16,6 +17,7 @@ class MessageWriter:
         self.outbox = ledger.outbox
         self.namespace = scope.namespace
         self.open_calls = ledger.calls
+        self.request: Request | None = None  # None when reading a recording
         self.origin: str | None = None  # who can take this output's private data back
         self.reason: Finish | None = None  # why the backend stopped, once it has said
         self.backend_reason: str | None = None

@@ -7,14 +7,15 @@ import msgspec
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.events import EVENT, BlockDelta, Event, Namespace, ToolDelta
+from runwire.model.ids import Ids
 from runwire.model.view import View
 
 
 class Outbox:
-    def __init__(self, thread_id: str, run_id: str, taken: set[str] | None = None) -> None:
+    def __init__(self, thread_id: str, run_id: str, taken: Ids | None = None) -> None:
         self.thread_id = thread_id
         self.run_id = run_id
-        self.taken = taken or set()  # ids in use in the thread
+        self.taken = taken or Ids()
         self.size = 0  # roughly the bytes that are waiting
         self.closed = False
         self.mailbox: Any = None  # set by a transport whose backend posts its records to the server
@@ -26,7 +27,7 @@ class Outbox:
         while not wanted or wanted in self.taken:
             self._counter += 1
             wanted = f"{self.run_id}~{self._counter}"
-        self.taken.add(wanted)
+        self.taken.loaded.add(wanted)
         return wanted
 
     def put(self, event: Event) -> None:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 _ARGUMENTS: msgspec.json.Decoder[dict[str, Any] | None] = msgspec.json.Decoder(dict[str, Any] | None)
 
+CUT_SHORT = "The call was cut off while it ran. It may have taken effect, and was not run again."
+
 
 class OpenBlock:
     """A block that is being written. Writing to it after it is closed does nothing."""
@@ -59,6 +61,8 @@ class OpenCall:
         self.arguments: Any = None  # once they are whole
         self.block: OpenBlock | None = None  # open while the arguments stream
         self.private: Private | None = None  # what the backend needs back with this call
+        self.began = False  # to run, in this run
+        self.refused = False  # for its arguments, or by a rule
         self._writer = writer
         self._deltas = Deltas(writer.outbox, namespace, ev.ToolDelta, id)
         self._parts: list[str] = []
@@ -99,6 +103,12 @@ class OpenCall:
         self._writer.emit(ev.ToolReady(self.id, arguments))
         self.arguments = arguments
         self._close_block(self.private)
+        self._vet()
+
+    def edit(self, arguments: Any) -> None:
+        """A person has approved it with other arguments."""
+        self.arguments = arguments
+        self._writer.ledger.put(ev.ToolReady(self.id, arguments), self.namespace)
 
     def reject(self) -> None:
         self.end("failure", "The call's arguments were cut off or are not a JSON object, so it was not run.")
@@ -106,6 +116,7 @@ class OpenCall:
     def running(self, progress: Any = None) -> None:
         self.settle()
         if self.pending and self.namespace in self._writer.ledger.scopes:
+            self.began = True
             self._writer.ledger.put(ev.ToolRunning(self.id, progress), self.namespace)
 
     def finish(self, result: Any = None, status: ToolEnding = "success", private: Private | None = None) -> None:
@@ -122,6 +133,16 @@ class OpenCall:
             self._writer.ledger.put(ev.ToolFinished(self.id, status, result, message_id), self.namespace)
             del self._writer.open_calls[self.id]
             self._close_block()
+
+    def _vet(self) -> None:
+        request = self._writer.request
+        if request is None or self.executor == "provider":
+            return
+        if self.executor == "client" and request.rule(self.name) == "deny":
+            self.end("denied", f"The tool {self.name} may not be used.")
+        elif fault := request.fault_in(self.name, self.arguments):
+            self.end("failure", f"The call was not run, because its arguments do not fit the tool: {fault}.")
+        self.refused = not self.pending
 
     def _close_block(self, private: Private | None = None) -> None:
         block, self.block = self.block, None

@@ -5,11 +5,14 @@ from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any
 
+import jiter
 import jsonpatch
 from msgspec.structs import replace
 
 from runwire.model import events as ev
+from runwire.model import jsontext
 from runwire.model.events import Event, Namespace
+from runwire.model.snapshot import Carry
 from runwire.model.surfaces import Surfaces
 from runwire.model.view import (
     TEXT_KINDS,
@@ -23,6 +26,8 @@ from runwire.model.view import (
     ToolCall,
     View,
 )
+
+_DONE = ("complete", "failed")  # a subagent that ended otherwise may start again, with its state
 
 
 class States(dict[Namespace, Any]):
@@ -43,10 +48,13 @@ class States(dict[Namespace, Any]):
 class Reducer:
     """Folds events, whole or filtered: one that refers to something that was filtered out is skipped."""
 
-    def __init__(self, events: Iterable[Event] = ()) -> None:
-        self.memos: defaultdict[str, dict[str, Any]] = defaultdict(dict)  # what each backend asked to have kept
+    def __init__(self, events: Iterable[Event] = (), carry: Carry | None = None) -> None:
+        """`carry` stands for the events before these."""
+        self._carry = carry = carry or Carry("")
+        self.memos = defaultdict[str, dict[str, Any]](dict, carry.memos)  # what each backend asked to have kept
         self._seq = 0
-        self._backend: str | None = None
+        self._began = 0  # where the newest run's events begin
+        self._backend = carry.backend
         self._runs: dict[str, Run] = {}
         self._messages: dict[str, Message] = {}
         self._blocks: dict[str, Block] = {}
@@ -54,8 +62,8 @@ class Reducer:
         self._subagents: dict[Namespace, Subagent] = {}
         self._interrupts: dict[str, Interrupt] = {}
         self._custom: dict[object, CustomData] = {}
-        self._states = States()
-        self._surfaces = Surfaces()
+        self._states = States(carry.states)
+        self._surfaces = Surfaces(carry.surfaces)
         self._drawing: set[str] = set()  # the messages with A2UI blocks
         self._discarded: set[str] = set()
         # Deltas are joined when a view is asked for; adding each to a string would be quadratic.
@@ -71,7 +79,7 @@ class Reducer:
             return
         if event.private and "memo" in event.private:
             for key, values in (event.private["memo"] or {}).items():
-                self.memos[key].update(values)
+                update_memo(self.memos[key], values)
             event = replace(event, private={k: v for k, v in event.private.items() if k != "memo"} or None)
         if isinstance(event, ev.MessageEvent):
             self._apply_message(event)
@@ -90,6 +98,7 @@ class Reducer:
         for call_id, deltas in self._arguments.items():
             if call := self._calls.get(call_id):
                 call.arguments_text = "".join([call.arguments_text, *deltas])
+                call.partial_arguments = _partial(call.arguments_text) if call.status == "started" else None
         self._text.clear()
         self._arguments.clear()
         for namespace, subagent in self._subagents.items():
@@ -97,7 +106,7 @@ class Reducer:
         messages = [message for message in self._messages.values() if message.id not in self._discarded]
         if self._discarded & self._drawing:  # what a discarded message drew goes with it
             self._drawing -= self._discarded
-            self._surfaces = Surfaces()
+            self._surfaces = Surfaces(self._carry.surfaces)
             for block in (block for m in messages if m.id in self._drawing for block in m.blocks if block.kind == "ui"):
                 self._surfaces.apply(block.data)
         return View(
@@ -111,6 +120,19 @@ class Reducer:
             surfaces=self._surfaces.by_id,
             runs=list(self._runs.values()),
         )
+
+    def inherit(self, retry: ev.RunStarted) -> None:
+        """The events that a retry inherits end here, and with them whatever they had left open."""
+        self._discarded.update(retry.discarded)
+        for subagent in self._subagents.values() if retry.retry_of else ():
+            subagent.status = "cancelled" if subagent.status == "running" else subagent.status
+
+    def carry(self) -> Carry:
+        view = self.view()
+        ended = {subagent.namespace for subagent in view.subagents if subagent.status in _DONE}
+        states = [item for item in self._states.items() if item[0] not in ended]
+        memos = {key: memo for key, memo in self.memos.items() if memo}
+        return Carry(view.runs[-1].id, self._backend, states, memos, view.surfaces)
 
     def _apply_message(self, event: ev.MessageEvent) -> None:
         match event:
@@ -159,30 +181,20 @@ class Reducer:
                     private=event.private,
                 )
             case ev.ToolReady() if call := self._calls.get(event.tool_call_id):
-                call.status, call.arguments = "ready", event.arguments
+                if call.status != "started":  # a person has edited them
+                    self._arguments.pop(call.id, None)
+                    call.arguments_text = jsontext.dumps(event.arguments)
+                call.status, call.arguments, call.partial_arguments = "ready", event.arguments, None
             case ev.ToolRunning() if call := self._calls.get(event.tool_call_id):
                 call.status, call.progress = "running", event.progress
             case ev.ToolFinished() if call := self._calls.get(event.tool_call_id):
                 call.status, call.result, call.result_message_id = event.status, event.result, event.message_id
+                call.partial_arguments = None
 
     def _apply_lifecycle(self, event: ev.LifecycleEvent) -> None:
         match event:
             case ev.RunStarted():
-                if event.backend != self._backend:
-                    self.memos.clear()
-                self._backend = event.backend
-                for memo in self.memos.values():
-                    memo.pop("checkpoint", None)
-                self._runs[event.run_id] = Run(
-                    id=event.run_id,
-                    seq=event.seq,
-                    status="running",
-                    agent=event.agent,
-                    backend=event.backend,
-                    parent_run_id=event.parent_run_id,
-                    started_at=event.time,
-                    retry_of=event.retry_of,
-                )
+                self._start_run(event)
             case ev.RunRetrying() if run := self._runs.get(event.run_id):
                 run.backend = event.backend or run.backend
                 self._discarded.update(event.discarded)
@@ -190,13 +202,17 @@ class Reducer:
                 run.status, run.finished_at = event.status, event.time
                 run.finish, run.usage, run.error = event.finish, event.usage, event.error
             case ev.SubagentStarted():
-                self._subagents[event.namespace] = Subagent(event.namespace, event.name, "running", event.tool_call_id)
+                if (earlier := self._subagents.get(event.namespace)) and earlier.status in _DONE:
+                    self._states.pop(event.namespace, None)
+                started = Subagent(event.namespace, event.name, "running", event.tool_call_id, seq=event.seq)
+                self._subagents[event.namespace] = started
             case ev.SubagentFinished() if subagent := self._subagents.get(event.namespace):
                 subagent.status, subagent.error = event.status, event.error
             case ev.InterruptRaised():
                 self._interrupts[event.interrupt_id] = Interrupt(
                     id=event.interrupt_id,
                     kind=event.kind,
+                    seq=event.seq,
                     status="open",
                     run_id=event.run_id,
                     namespace=event.namespace,
@@ -204,11 +220,35 @@ class Reducer:
                     schema=event.schema,
                     message=event.message,
                     data=event.data,
+                    expires_at=event.expires_at,
+                    editable=event.editable,
                     private=event.private,
                 )
             case ev.InterruptResolved() if interrupt := self._interrupts.get(event.interrupt_id):
                 interrupt.status = "unanswered" if event.unanswered else "resolved"
-                interrupt.answer, interrupt.by = event.answer, event.by
+                interrupt.answer, interrupt.by, interrupt.expired = event.answer, event.by, event.expired
+
+    def _start_run(self, event: ev.RunStarted) -> None:
+        if event.backend != self._backend:
+            self.memos.clear()
+        self._backend = event.backend
+        for memo in self.memos.values():
+            memo.pop("checkpoint", None)
+        self.inherit(event)
+        self._began, last = event.seq, next(reversed(self._runs.values()), None)
+        if event.retry_of and last and last.parent_run_id == event.parent_run_id:  # it takes its original's place
+            self._began = self._runs.pop(last.id).seq
+        self._runs[event.run_id] = Run(
+            id=event.run_id,
+            seq=self._began,
+            status="running",
+            agent=event.agent,
+            backend=event.backend,
+            parent_run_id=event.parent_run_id,
+            started_at=event.time,
+            retry_of=event.retry_of,
+            kept_turns=event.kept_turns,
+        )
 
     def _apply_other(self, event: Event) -> None:
         match event:
@@ -219,10 +259,25 @@ class Reducer:
             case ev.Custom(transient=False):
                 key = event.seq if event.id is None else (event.namespace, event.channel, event.id)
                 name = event.channel.removeprefix("custom:")
+                if key in self._custom and self._custom[key].seq < self._began:  # it moves to the run that replaces it
+                    del self._custom[key]
                 item = self._custom.setdefault(key, CustomData(name, event.seq, event.namespace, None, event.id))
                 item.data = event.data
             case ev.FeedbackGiven() if message := self._messages.get(event.message_id):
-                message.feedback = Feedback(event.score, event.comment)
+                message.feedback = Feedback(event.score, event.comment, event.tags) if event.score else None
+
+
+def update_memo(memo: dict[str, Any], values: dict[str, Any]) -> None:
+    memo.update(values)
+    for key in (key for key, value in values.items() if value is None):
+        del memo[key]
+
+
+def _partial(arguments: str) -> Any:
+    try:
+        return jiter.from_json(arguments.encode(), allow_inf_nan=False, partial_mode="trailing-strings")
+    except ValueError:
+        return None
 
 
 def block_of(event: ev.BlockStarted) -> Block:

@@ -1,6 +1,7 @@
 """What a client gives a run, and what the run then gives its backend."""
 
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import Annotated, Any, Literal
 
@@ -14,6 +15,8 @@ from runwire.model.view import Interrupt, Message, View
 Id = Annotated[str, Meta(pattern=r"^(?!\.+$)[^\x00-\x20\x7f/]+(?![\s\S])", max_length=256)]
 MediaUrl = Annotated[str, Meta(pattern=r"^(https?://|gs://|s3://|data:[\w.+-]+/[\w.+-]+(;[\w.+=-]+)*;base64,)")]
 IfBusy = Literal["reject", "cancel", "queue"]
+Title = Annotated[str, Meta(min_length=1, max_length=1000)]
+Rule = Literal["allow", "ask", "deny"]
 
 
 class Text(Record, tag_field="kind", tag="text"):
@@ -87,6 +90,10 @@ class Context(Struct):
     value: Any
 
 
+def context_list(given: list[Context] | dict[str, Any] | None) -> list[Context] | None:
+    return [Context(*item) for item in given.items()] if isinstance(given, dict) else given
+
+
 class Caller(Struct):
     """Who is asking. With no login, `user` is None. The headers, with lower-case names, are never stored."""
 
@@ -99,11 +106,26 @@ class Caller(Struct):
         return None if self.user is None else jsontext.dumps([self.tenant, self.user])
 
 
+class Retry(Struct):
+    run_id: str
+    from_message_id: str | None = None
+    continues: bool = False  # from its last finished message
+
+
+class Labels(Record):
+    """A change to what a thread is called and found by. In `metadata`, null removes a key."""
+
+    title: Title | None = None
+    metadata: dict[str, Any] | None = None
+
+
 class Start(Struct):
     """A client's request for a run, in any protocol."""
 
     thread_id: str
-    agent: str | None  # None carries on with the parent run's agent, tools, context and params
+    agent: (
+        str | None
+    )  # None carries on with the agent, tools, context and params of the run that is answered or retried
     inputs: list[Input]
     caller: Caller
     answers: dict[str, Any] = {}  # by interrupt id; UNSET closes a question without an answer
@@ -111,10 +133,14 @@ class Start(Struct):
     run_id: str | None = None
     parent_run_id: str | UnsetType | None = UNSET  # unset is the newest run, and None is the root
     if_busy: IfBusy = "reject"
-    context: list[Context] = []
-    tools: list[Tool] = []
+    context: list[Context] | None = None
+    tools: list[Tool] | None = None
     state: Any = None
     params: dict[str, Any] = {}
+    retry: Retry | None = None
+    backend: str | None = None
+    labels: Labels = field(default_factory=Labels)
+    may_run: bool = True  # False only closes questions
 
 
 class Request(Struct):
@@ -133,18 +159,33 @@ class Request(Struct):
     branched: bool = False  # the history is not simply what the backend was last told, plus this input
     lane: str = ""  # for a backend that an agent relays, which of its conversations in this thread it is
     given: list[Message] | None = None  # its inputs, where they are not the end of the history
+    rules: dict[str, Rule] = {}  # by pattern of tool names
+    question_timeout: float | None = None  # seconds
+
+    def rule(self, tool: str) -> Rule:
+        """The one for its exact name, or else the longest pattern that fits."""
+        fitting = (pattern for pattern in self.rules if fnmatchcase(tool, pattern))
+        return self.rules.get(tool) or self.rules.get(max(fitting, key=len, default=tool), "allow")
+
+    def fault_in(self, tool: str, arguments: Any) -> str | None:
+        """What is wrong with a call's arguments, if the tool was declared with a schema."""
+        schema = next((declared.parameters for declared in self.tools if declared.name == tool), None)
+        return fault_in(arguments, schema)
+
+    @property
+    def began(self) -> int:
+        """The `seq` at which this run's events begin, inherited ones included."""
+        return self.history.runs[-1].seq if self.history.runs else 0
 
     @property
     def inputs(self) -> list[Message]:
         """The messages that the backend has not yet answered: what the user said, and the client's results."""
         if self.given is not None:
             return self.given
-        messages = [message for message in self.history.messages if not message.namespace]
-        run_id = messages[-1].run_id if messages else None
-        if run_id != self.run_id and self.history.runs and not self.history.runs[-1].retry_of:
-            return []
-        new = takewhile(lambda message: message.role != "assistant" and message.run_id == run_id, reversed(messages))
-        return list(new)[::-1]
+        messages = (message for message in reversed(self.history.messages) if not message.namespace)
+        return list(takewhile(lambda message: message.role != "assistant" and message.seq >= self.began, messages))[
+            ::-1
+        ]
 
     @property
     def text(self) -> str:
@@ -155,3 +196,11 @@ class Request(Struct):
     def action(self) -> Action | None:
         blocks = [block for message in self.inputs for block in message.blocks if block.kind == "ui"]
         return convert(blocks[-1].data, Action) if blocks else None
+
+
+def fault_in(value: Any, schema: dict[str, Any] | None) -> str | None:
+    if not schema:
+        return None
+    from runwire.model import schemas  # its libraries would slow the start of every command
+
+    return schemas.fault(value, schema)

@@ -1,23 +1,45 @@
-"""A thread as a tree of runs: which events belong to which branch."""
+"""A thread, or its end, as a tree of runs: which events belong to which branch."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec import structs
 
 from runwire.model import events as ev
+from runwire.model import jsontext
+from runwire.model.errors import Problem
 from runwire.model.events import Event
-from runwire.model.reducer import Reducer, fold
+from runwire.model.ids import Ids, digests, new_id
+from runwire.model.reducer import Reducer, States, fold
 from runwire.model.selector import Selector
-from runwire.model.view import View
+from runwire.model.snapshot import Carry, Mark, Snapshot
+from runwire.model.surfaces import old_surfaces
+from runwire.model.view import Run, View
+
+RUNS_BETWEEN_SNAPSHOTS = 8
+_SNAPSHOT_BYTES_AN_EVENT = 8  # so that snapshots together grow no faster than the log, however large the state
+_NOT_INHERITED = (ev.RunFinished, ev.InterruptRaised, ev.InterruptResolved)
+
+
+class NotLoaded(Exception):
+    """The answer lies before the tree's snapshot. `runs` is how many of the newest it takes at least, if known."""
+
+    def __init__(self, runs: float = 0) -> None:
+        self.runs = runs
 
 
 class Tree:
-    def __init__(self, events: Iterable[Event] = ()) -> None:
-        self.seq = 0
+    def __init__(self, events: Iterable[Event] = (), base: Snapshot | None = None, earlier: bytes = b"") -> None:
+        """With a `base`, these are the events after it, and `earlier` has the digests of all ids before."""
+        carry = base.carry() if base else None
+        self.base = base
+        self.seq = base.mark.seq if base else 0
         self.starts: dict[str, ev.RunStarted] = {}  # oldest first
-        self.ids: set[str] = set()  # of every message, block, call and question, on any branch
+        self.ids = Ids(earlier=earlier)
         self.questions: dict[str, ev.InterruptRaised] = {}
-        self.has_state = False
+        self.has_state = bool(carry and carry.has_state)
+        self._root = carry.run_id if carry else None  # the parent of the first run here
+        self._children: defaultdict[str | None, list[str]] = defaultdict(list)
         self._events: dict[str, list[Event]] = {}
         self.extend(events)
 
@@ -25,23 +47,46 @@ class Tree:
         for event in events:
             if type(event) is not ev.BlockDelta:
                 self._index(event)
-            self._events[event.run_id].append(event)
+            if (own := self._events.get(event.run_id)) is not None:  # feedback may be for a run before the base
+                own.append(event)
             self.seq = event.seq or self.seq
 
     @property
     def newest(self) -> str | None:
         """The run that ends the current branch."""
-        return next(reversed(self.starts), None)
+        return next(reversed(self.starts), self._root)
+
+    def has_run(self, run_id: str) -> bool:
+        if run_id not in self.starts and self.ids.is_earlier_run(run_id):
+            raise NotLoaded
+        return run_id in self.starts
+
+    def start_of(self, run_id: str, status: int = 404) -> ev.RunStarted:
+        if not self.has_run(run_id):
+            raise Problem(status, "unknown_run", f"There is no run {run_id!r} in this thread.")
+        return self.starts[run_id]
+
+    def require(self, id: str) -> None:
+        """Make sure that a message, call or question with this id, if there is one, is here."""
+        if id not in self.ids.loaded and self.ids.is_earlier(id):
+            raise NotLoaded
+
+    def own_events(self, run_id: str) -> list[Event]:
+        self.start_of(run_id)
+        return self._events[run_id]
 
     def events_of(self, run_id: str) -> list[Event]:
         """A run's own events, after those that it inherits as a retry."""
         lineage = [run_id]
-        while original := self.starts[lineage[-1]].retry_of:
+        while original := self.start_of(lineage[-1]).retry_of:
             lineage.append(original)
         events = self._events[lineage.pop()]
         for retry in reversed(lineage):
             events = _inherited(events, self.starts[retry]) + self._events[retry]
         return events
+
+    def run(self, run_id: str) -> Run:
+        return fold(event for event in self.own_events(run_id) if isinstance(event, ev.RunEvent)).runs[0]
 
     def holders(self) -> dict[str, str]:
         """For each message, the newest run that has it, as its own or inherited."""
@@ -53,46 +98,100 @@ class Tree:
         }
 
     def run_of(self, message_id: str) -> str | None:
-        begun = (event for events in self._events.values() for event in events if type(event) is ev.MessageStarted)
+        """The newest run that wrote a message with this id: an edit may keep it."""
+        self.require(message_id)
+        begun = (e for events in reversed(self._events.values()) for e in events if type(e) is ev.MessageStarted)
         return next((event.run_id for event in begun if event.message_id == message_id), None)
 
-    def end_of(self, run_id: str, message_id: str) -> int:
-        return _end_of_kept_messages(self.events_of(run_id), message_id)
+    def children(self, parent: str | None) -> list[str]:
+        """The variants of what follows a run, oldest first."""
+        if parent != self._root and parent not in self.starts:
+            raise NotLoaded
+        return self._children.get(parent, [])
 
-    def ancestry(self, run_id: str | None) -> list[str]:
-        """The runs of the branch that ends in `run_id`, oldest first."""
-        runs = []
-        while run_id is not None:
-            runs.append(run_id)
-            run_id = self.starts[run_id].parent_run_id
-        return runs[::-1]
+    def latest(self, run_ids: list[str]) -> dict[str, str]:
+        """For each of these siblings, the newest run on any branch through it."""
+        through, latest = {run_id: run_id for run_id in run_ids}, {}
+        for run_id, start in self.starts.items():
+            if sibling := through.get(run_id) or through.get(start.parent_run_id or ""):
+                through[run_id], latest[sibling] = sibling, run_id
+        return latest
 
     def branch(self, run_id: str | None) -> list[Event]:
-        return [event for run in self.ancestry(run_id) for event in self.events_of(run)]
+        """The events of the branch that ends in `run_id`, from the base on."""
+        runs = []
+        while run_id != self._root:
+            if run_id not in self.starts:
+                raise NotLoaded
+            runs.append(run_id)
+            run_id = self.starts[run_id].parent_run_id
+        return [event for run in reversed(runs) for event in self.events_of(run)]
+
+    def fold(self, events: Iterable[Event]) -> Reducer:
+        """The fold of a branch's events, private side included."""
+        return Reducer(events, self.base.carry() if self.base else None)
 
     def history(self, start: ev.RunStarted) -> Reducer:
-        """The fold of all that comes before a new run, private side included."""
+        """The fold of all that comes before a new run."""
         inherited = _inherited(self.events_of(start.retry_of), start) if start.retry_of else []
-        return Reducer(self.branch(start.parent_run_id) + inherited)
+        history = self.fold(self.branch(start.parent_run_id) + inherited)
+        history.inherit(start)
+        return history
+
+    def states(self) -> States:
+        """What a reader who has had every event so far has made of the patches."""
+        states = States(self.base.carry().states if self.base else ())
+        states.follow(event for events in self._events.values() for event in events)
+        return states
 
     def view(self, selector: Selector, run_id: str | None = None) -> View:
-        """A branch as readers see it; by default the current one."""
+        """A whole branch as readers see it; by default the current one."""
+        if self.base:
+            raise NotLoaded(float("inf"))
+        return self._view(selector, run_id)
+
+    def page(self, selector: Selector, run_id: str | None, limit: int, before: int | None) -> View:
+        page = self._view(selector, run_id).page(limit, before)
+        if self.base and page.before is None:
+            raise NotLoaded
+        for block in (block for message in page.messages for block in message.blocks):
+            if block.tool_call_id:
+                self.require(block.tool_call_id)
+        return page
+
+    def snapshot(self, history: Reducer, last: Mark | None) -> Snapshot | None:
+        """One for the present end, if it is due. `history` is the current branch, which a run is about to continue."""
+        seq, runs = (last.seq, last.runs) if last else (0, 0)
+        count = (self.base.mark.runs if self.base else 0) + len(self.starts)
+        if count - runs < RUNS_BETWEEN_SNAPSHOTS or old_surfaces(
+            history.view().messages
+        ):  # A2UI 0.8 needs its messages
+            return None
+        carried = jsontext.encode(structs.replace(history.carry(), has_state=self.has_state))
+        if len(carried) > (self.seq - seq) * _SNAPSHOT_BYTES_AN_EVENT:
+            return None
+        new = (event for events in self._events.values() if events[0].seq > seq for event in events)
+        return Snapshot(Mark(self.seq, count, digests(new)), carried)
+
+    def _view(self, selector: Selector, run_id: str | None) -> View:
         if selector.wants_values and selector.channels:  # the patches give the same state for less
             selector = structs.replace(selector, channels=selector.channels - {"values"} | {"updates"})
-        view = fold(selector.select(self.branch(run_id or self.newest)))
+        branch = self.branch(self.start_of(run_id).run_id if run_id is not None else self.newest)
+        carry = _selected(self.base.carry(), selector) if self.base else None
+        view = Reducer(selector.select(branch), carry).view()
         view.seq = self.seq
+        for run in view.runs:
+            if len(siblings := self.children(run.parent_run_id)) > 1:
+                run.variants = siblings
         return view
 
-    @staticmethod
-    def ids_in(events: Iterable[Event]) -> set[str]:
-        return {id for event in events if (id := _new_id(event))}
-
     def _index(self, event: Event) -> None:
-        if id := _new_id(event):
-            self.ids.add(id)
+        if id := new_id(event):
+            self.ids.loaded.add(id)
         match event:
             case ev.RunStarted():
                 self.starts[event.run_id] = event
+                self._children[event.parent_run_id].append(event.run_id)
                 self._events[event.run_id] = []
             case ev.InterruptRaised():
                 self.questions[event.interrupt_id] = event
@@ -100,34 +199,30 @@ class Tree:
                 self.has_state = self.has_state or bool(event.patch)
 
 
-def _new_id(event: Event) -> str | None:
-    match event:
-        case ev.MessageStarted():
-            return event.message_id
-        case ev.BlockStarted():
-            return event.block_id
-        case ev.ToolStarted():
-            return event.tool_call_id
-        case ev.InterruptRaised():
-            return event.interrupt_id
-        case ev.SubagentStarted() if "~" in event.namespace[-1]:  # one that we minted
-            return event.namespace[-1].partition(":")[2]
-    return None
+def input_messages(events: list[Event]) -> list[str]:
+    """The root's messages up to the user's last word, and the results that follow it before any answer."""
+    said = [event for event in events if type(event) is ev.MessageStarted and not event.namespace]
+    end = max((n + 1 for n, event in enumerate(said) if event.role == "user"), default=0)
+    while end < len(said) and said[end].role == "tool":
+        end += 1
+    return [event.message_id for event in said[:end]]
+
+
+def end_of(events: list[Event], message_id: str | None) -> int:
+    return next((e.seq for e in events if type(e) is ev.MessageFinished and e.message_id == message_id), 0)
 
 
 def _inherited(original: list[Event], retry: ev.RunStarted) -> list[Event]:
-    last = retry.from_seq or _end_of_kept_messages(original, retry.from_message_id)
-    return [event for event in original if event.seq <= last and not isinstance(event, ev.RunEvent)]
+    """Its start is among them, for the reducer to know whose memos follow. Its questions stay its own."""
+    last = retry.from_seq or end_of(original, retry.from_message_id or next(reversed(input_messages(original)), None))
+    kept = (event for event in original if event.seq <= last or type(event) is ev.FeedbackGiven)
+    return [event for event in kept if not isinstance(event, _NOT_INHERITED)]
 
 
-def _end_of_kept_messages(events: list[Event], last_kept: str | None) -> int:
-    """Where `last_kept` ends, or without one, where the run's input does."""
-    end = 0
-    for event in events:
-        if isinstance(event, ev.MessageStarted) and last_kept is None and event.role == "assistant":
-            break
-        if isinstance(event, ev.MessageFinished):
-            end = event.seq
-            if event.message_id == last_kept:
-                break
-    return end
+def _selected(carry: Carry, selector: Selector) -> Carry:
+    carry.states = [item for item in carry.states if selector.matches(ev.StatePatched(patch=[], namespace=item[0]))]
+    if selector.channels is not None and "messages" not in selector.channels:
+        carry.surfaces = {}
+    elif carry.surfaces and (selector.namespaces != ((),) or selector.depth is not None):
+        raise NotLoaded  # a snapshot does not say which agent drew what
+    return carry

@@ -1,5 +1,6 @@
 """What a branch of a thread looks like once its events are folded."""
 
+from bisect import bisect_right
 from typing import Any, Literal
 
 from msgspec import Struct, structs
@@ -45,6 +46,7 @@ class Block(Record):
 class Feedback(Record):
     score: int
     comment: str | None = None
+    tags: tuple[str, ...] = ()
 
 
 class Message(Record):
@@ -75,6 +77,7 @@ class ToolCall(Record):
     namespace: Namespace
     arguments_text: str = always("")
     arguments: Any = None  # absent while they stream, and for good if they never became whole
+    partial_arguments: Any = None  # while they stream: as much as can be read
     progress: Any = None
     result: Any = None
     result_message_id: str | None = None
@@ -97,11 +100,13 @@ class Subagent(Record):
     tool_call_id: str | None = None
     state: Any = None
     error: Error | None = None
+    seq: int = 0  # of its latest start
 
 
 class Interrupt(Record):
     id: str
     kind: str
+    seq: int
     status: Literal["open", "resolved", "unanswered"]
     run_id: str
     namespace: Namespace
@@ -109,6 +114,9 @@ class Interrupt(Record):
     schema: dict[str, Any] | None = None
     message: str | None = None
     data: Any = None
+    expires_at: int | None = None
+    expired: bool = False
+    editable: bool = False
     answer: Any = None
     by: str | None = None
     private: Private | None = None
@@ -122,6 +130,21 @@ class Interrupt(Record):
     def approved(self) -> bool:
         return isinstance(self.answer, dict) and self.answer.get("approved") is True
 
+    @property
+    def reason(self) -> str | None:
+        reason = self.answer.get("reason") if isinstance(self.answer, dict) else None
+        return reason if isinstance(reason, str) else None
+
+    @property
+    def edited(self) -> Any:
+        """The arguments that were approved in place of those shown, if any. AG-UI calls them `editedArgs`."""
+        return self.answer.get("arguments", self.answer.get("editedArgs")) if self.approved else None
+
+    @property
+    def is_rules(self) -> bool:
+        """Whether the agent's tool rules asked it, so that the backend knows nothing of it."""
+        return "rule" in (self.private or {})
+
 
 class CustomData(Record):
     name: str
@@ -133,13 +156,15 @@ class CustomData(Record):
 
 class Run(Record):
     id: str
-    seq: int
+    seq: int  # where its events begin, inherited ones included
     status: Literal["running"] | RunEnding
     agent: str | None
     backend: str | None
     parent_run_id: str | None
     started_at: int
     retry_of: str | None = None
+    kept_turns: int | None = None
+    variants: list[str] | None = None  # if it has siblings: all of them, oldest first
     finished_at: int | None = None
     finish: Finish | None = None
     usage: Usage | None = None
@@ -157,6 +182,8 @@ class View(Struct, rename="camel"):
     surfaces: dict[str, Surface]
     runs: list[Run]
     before: int | None = None  # set on a page that has an older one
+    title: str | None = None
+    metadata: dict[str, Any] = {}
 
     def page(self, limit: int, before: int | None = None) -> "View":
         """The newest `limit` messages that began before `before`, with what belongs to them."""
@@ -164,15 +191,38 @@ class View(Struct, rename="camel"):
         paged_by = self.messages or self.tool_calls or self.custom
         starts = [item.seq for item in paged_by if item.seq < end]
         start = starts[-limit] if len(starts) > limit else 0
+        return structs.replace(self._between(start, end), before=start or None)
+
+    def as_sent(self) -> "View":
+        """What the newest run's backend gets: the turns within the agent's budget."""
+        kept = self.runs[-1].kept_turns if self.runs else None
+        if not kept or len(turns := self.turn_starts()) <= kept:
+            return self
+        sent = self._between(turns[-kept], self.seq + 1)
+        # A backend that keeps its own history needs to know how the run before ended, and its calls.
+        sent.runs = self.runs[-len(sent.runs) - 1 :]
+        sent.tool_calls = [call for call in self.tool_calls if call.seq > sent.runs[0].seq]
+        return sent
+
+    def turn_starts(self) -> list[int]:
+        return [message.seq for message in self.messages if message.role == "user" and not message.namespace]
+
+    def run_at(self, seq: int) -> Run | None:
+        """The run that holds an event. What a retry inherits keeps its original's `run_id`, which is not here."""
+        at = bisect_right(self.runs, seq, key=lambda run: run.seq)
+        return self.runs[at - 1] if at else None
+
+    def _between(self, start: int, end: int) -> "View":
         messages = [message for message in self.messages if start <= message.seq < end]
         call_ids = {block.tool_call_id for message in messages for block in message.blocks}
-        calls = [call for call in self.tool_calls if start <= call.seq < end or call.id in call_ids]
-        run_ids = {message.run_id for message in messages} | {call.run_id for call in calls}
+        first = max((run.seq for run in self.runs if run.seq <= start), default=0)  # the run in which it begins
+        last = min((run.seq for run in self.runs if run.seq >= end), default=self.seq + 1)
         return structs.replace(
             self,
             messages=messages,
-            tool_calls=calls,
+            tool_calls=[call for call in self.tool_calls if start <= call.seq < end or call.id in call_ids],
+            subagents=[subagent for subagent in self.subagents if first <= subagent.seq < last],
+            interrupts=[question for question in self.interrupts if first <= question.seq < last],
             custom=[item for item in self.custom if start <= item.seq < end],
-            runs=[run for run in self.runs if start <= run.seq < end or run.id in run_ids],
-            before=start or None,
+            runs=[run for run in self.runs if first <= run.seq < last],
         )

@@ -15,8 +15,8 @@ from runwire.model.events import Private, RunEnding, ToolEnding
 from runwire.model.ledger import Ledger, Scope
 from runwire.model.messages import MessageWriter
 from runwire.model.outbox import Outbox
-from runwire.model.parts import OpenCall
-from runwire.model.request import Request
+from runwire.model.parts import CUT_SHORT, OpenCall
+from runwire.model.reducer import update_memo
 from runwire.model.view import View
 
 FULL = 1 << 20  # bytes of uncommitted output at which `drain` waits
@@ -30,7 +30,7 @@ class Writer(MessageWriter):
 
     def __init__(self, ledger: Ledger, scope: Scope, parent: "Writer | None" = None) -> None:
         super().__init__(ledger, scope)
-        self.request: Request | None = parent.request if parent else None  # None when reading a recording
+        self.request = parent.request if parent else None
         self.asked: list[str] | None = parent.asked if parent else None  # if set, gets the ids of its questions
         self.memo_key: str = parent.memo_key if parent else ""
 
@@ -70,7 +70,8 @@ class Writer(MessageWriter):
             self.ledger.put(ev.SubagentStarted(name, call.id if call else None), namespace)
             self.ledger.scopes[namespace], self.scope.children[namespace] = child.scope, child
             earlier = self.ledger.history.subagents if self.ledger.history else []
-            child.scope.state = deepcopy(next((old.state for old in earlier if old.namespace == namespace), None) or {})
+            paused = (old for old in earlier if old.namespace == namespace and old.status not in ("complete", "failed"))
+            child.scope.state = deepcopy(next((old.state for old in paused), None) or {})
         return child
 
     def answer(self, call: OpenCall, result: Any = None, status: ToolEnding = "success", id: str | None = None) -> None:
@@ -153,14 +154,25 @@ class Writer(MessageWriter):
         schema: dict[str, Any] | None = None,
         data: Any = None,
         private: Private | None = None,
+        expires_in: float | None = None,
+        expires_at: int | None = None,
+        editable: bool | None = None,
     ) -> str:
-        """Ask a person; `kind` is "approval" for a yes or no. The run will end `interrupted`. Returns the id."""
+        """Ask a person; `kind` is "approval" for a yes or no. The run will end `interrupted`. Returns the id.
+
+        It expires after `expires_in` seconds, at `expires_at` in Unix ms, or when the agent says: whichever is first.
+        An approval of a call may change its arguments, unless `editable` is False.
+        """
         if call:
             call.settle()
         own_id = self.outbox.new_id(id and jsontext.whole(id).replace("/", "-"))
         private = (private or {}) | ({"id": id} if id and id != own_id else {})
+        waits = (expires_in, self.request.question_timeout if self.request else None)
+        ends = [ev.now_ms() + round(wait * 1000) for wait in waits if wait is not None]
+        expires = min([*ends, expires_at] if expires_at else ends, default=None)
+        editable = kind == "approval" and (call is not None if editable is None else editable)
         raised = ev.InterruptRaised(
-            own_id, kind, call.id if call else None, schema, message, data, private=private or None
+            own_id, kind, call.id if call else None, schema, message, data, expires, editable, private=private or None
         )
         if not self.scope.ended:
             self.emit(raised)
@@ -179,10 +191,13 @@ class Writer(MessageWriter):
         return self.ledger.memos[self.memo_key]
 
     def remember(self, **values: Any) -> None:
-        """Keep values, such as the backend's own conversation id, privately for later runs on this branch."""
+        """Keep values, such as the backend's own conversation id, privately for later runs on this branch.
+
+        None forgets a value.
+        """
         values = _copy(values)
-        if changed := {key: value for key, value in values.items() if key not in self.memo or self.memo[key] != value}:
-            self.memo.update(changed)
+        if changed := {key: value for key, value in values.items() if self.memo.get(key) != value}:
+            update_memo(self.memo, changed)
             self.ledger.unsaved[self.memo_key].update(changed)
 
     def checkpoint(self, **values: Any) -> None:
@@ -216,6 +231,9 @@ class Writer(MessageWriter):
         if scope.ended:
             return
         cut: ev.MessageEnding | None = status if status in ("failed", "cancelled") else None
+        for call in self._calls_below() if status == "failed" else ():
+            if call.began:
+                call.end("failure", CUT_SHORT)
         for child in list(scope.children.values()):
             child._end("interrupted" if status == "interrupted" else "cancelled" if cut else "complete")
         for lane in list(scope.lanes):
@@ -241,21 +259,25 @@ class Writer(MessageWriter):
     def _close_calls(self, cut: bool) -> None:
         """Calls stay open only while someone may still answer them: the client, or an agent or model that paused."""
         paused = self.asking or self.reason in ("tool_calls", "other", "interrupt")
-        for call in list(self.open_calls.values()):
-            below = call.namespace[: len(self.namespace)] == self.namespace
-            if below and (cut or not (paused or call.executor == "client" or self._client_calls)):
+        for call in self._calls_below():
+            if cut or not (paused or call.executor == "client" or self.client_calls):
                 call.end("cancelled")
 
+    def _calls_below(self) -> list[OpenCall]:
+        return [call for call in self.open_calls.values() if call.namespace[: len(self.namespace)] == self.namespace]
+
     @property
-    def _client_calls(self) -> bool:
+    def client_calls(self) -> bool:
         return any(call.executor == "client" for call in self.open_calls.values())
 
     def _finish(self, status: RunEnding) -> ev.Finish:
         if status != "complete":
             return "error" if status == "failed" else "cancelled" if status == "cancelled" else "interrupt"
-        unanswerable = any(call.executor == "client" and call.arguments is None for call in self.calls)
+        unanswerable = any(
+            call.executor == "client" and (call.arguments is None or call.refused) for call in self.calls
+        )
         if self.reason in (None, "stop"):
-            return "tool_calls" if self._client_calls or unanswerable else "stop"
+            return "tool_calls" if self.client_calls or unanswerable else "stop"
         return self.reason
 
     def _patched(self, step: dict[str, Any]) -> Any:

@@ -1,47 +1,89 @@
-"""runwire's own protocol: the body that starts a run, and events as SSE."""
+"""runwire's own protocol: the bodies of requests, and events as SSE."""
 
 from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import replace
 
 from runwire.model.events import Event, Record
 from runwire.model.jsontext import encode
-from runwire.model.request import Action, Caller, Context, File, Id, IfBusy, Image, Input, Start, Text, Tool, ToolResult
+from runwire.model.request import (
+    Action,
+    Caller,
+    Context,
+    File,
+    Id,
+    IfBusy,
+    Image,
+    Input,
+    Labels,
+    Part,
+    Start,
+    Text,
+    Title,
+    Tool,
+    ToolResult,
+    context_list,
+)
 from runwire.protocols import sse
 
+Blocks = Annotated[list[Text | Image | File | ToolResult | Action], Meta(min_length=1)]
+Tags = Annotated[tuple[Annotated[str, Meta(min_length=1, max_length=100)], ...], Meta(max_length=50)]
 
-class StartRun(Record):
-    input: str | Annotated[list[Text | Image | File | ToolResult | Action], Meta(min_length=1)]
-    agent: str | None = None
+
+class Continue(Record, kw_only=True):
+    """What any run can be given. A variant keeps its original's where these are absent."""
+
     run_id: Id | None = None
-    message_id: Id | None = None
-    parent_run_id: Id | UnsetType | None = UNSET
+    backend: str | None = None
     context: list[Context] | dict[str, Any] | None = None
     tools: list[Tool] | None = None
     state: Any = None
     params: dict[str, Any] | None = None
-    answers: dict[str, Any] | None = None
     if_busy: IfBusy = "reject"
 
     def start(self, thread_id: str, caller: Caller) -> Start:
-        parts = [Text(self.input)] if isinstance(self.input, str) else self.input
-        inputs = [Input("tool", [part]) for part in parts if isinstance(part, ToolResult)]
-        if said := [part for part in parts if not isinstance(part, ToolResult)]:
-            inputs.append(Input("user", list(said), self.message_id))
-        context = self.context or []
         return Start(
             thread_id,
-            self.agent or "default",
-            inputs,
+            None,
+            [],
             caller,
-            answers=self.answers or {},
             run_id=self.run_id,
-            parent_run_id=self.parent_run_id,
             if_busy=self.if_busy,
-            context=[Context(*item) for item in context.items()] if isinstance(context, dict) else context,
-            tools=self.tools or [],
+            context=context_list(self.context),
+            tools=self.tools,
             state=self.state,
             params=self.params or {},
+            backend=self.backend,
+        )
+
+
+class RetryRun(Continue, kw_only=True):
+    input: str | Blocks | None = None
+    message_id: Id | None = None
+    from_message_id: str | None = None
+
+    def start(self, thread_id: str, caller: Caller) -> Start:
+        return replace(super().start(thread_id, caller), inputs=_inputs(self.input, self.message_id))
+
+
+class StartRun(Continue, kw_only=True):
+    input: str | Blocks
+    agent: str | None = None
+    message_id: Id | None = None
+    parent_run_id: Id | UnsetType | None = UNSET
+    answers: dict[str, Any] | None = None
+    title: Title | None = None
+    metadata: dict[str, Any] | None = None
+
+    def start(self, thread_id: str, caller: Caller) -> Start:
+        return replace(
+            super().start(thread_id, caller),
+            agent=self.agent or "default",
+            inputs=_inputs(self.input, self.message_id),
+            answers=self.answers or {},
+            parent_run_id=self.parent_run_id,
+            labels=Labels(self.title, self.metadata),
         )
 
 
@@ -49,10 +91,22 @@ class Answer(Record):
     answer: Any
 
 
+class Progress(Record):
+    progress: Any = None
+
+
 class Feedback(Record):
     message_id: str
-    score: Literal[1, -1]
-    comment: str | None = None
+    score: Literal[1, -1] | None
+    comment: Annotated[str, Meta(max_length=100_000)] | None = None
+    tags: Tags = ()
+
+
+def _inputs(given: str | Blocks | None, message_id: str | None) -> list[Input]:
+    parts = [Text(given)] if isinstance(given, str) else given or []
+    inputs = [Input("tool", [part]) for part in parts if isinstance(part, ToolResult)]
+    said: list[Part] = [part for part in parts if not isinstance(part, ToolResult)]
+    return [*inputs, Input("user", said, message_id)] if said else inputs
 
 
 def frames(events: list[Event]) -> bytes:

@@ -1,7 +1,9 @@
 """An agent: what a client addresses, and the backends behind it."""
 
+import asyncio
 import hashlib
 import math
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,14 +11,21 @@ import msgspec
 
 from runwire.backends.adapter import Adapter
 from runwire.backends.settings import Sampling
-from runwire.model.errors import Problem
+from runwire.model import jsontext
+from runwire.model.errors import Problem, RunFailure, failure_from
+from runwire.model.request import Context, Request, Rule, Tool, context_list
+from runwire.runtime.budget import Budget
+
+ContextHook = Callable[[Request], Awaitable[dict[str, Any] | None]]
+
+_HOOK_SECONDS = 30
 
 
 @dataclass(frozen=True)
 class Backend:
     name: str
     adapter: Adapter
-    weight: float = 1
+    weight: float = 1  # with 0, it answers only when a client names it
 
 
 @dataclass(frozen=True)
@@ -26,18 +35,40 @@ class Agent:
     instructions: str | None = None
     client_params: list[str] = field(default_factory=lambda: list(Sampling.__struct_fields__))
     catalogs: list[dict[str, Any]] = field(default_factory=list)  # for A2UI, beside the basic one
+    client_tools: list[Tool] = field(default_factory=list)
+    rules: dict[str, Rule] = field(default_factory=dict)
+    context_hook: ContextHook | None = None
+    budget: Budget = field(default_factory=Budget)
+    question_timeout: float | None = None
 
-    def backend_for(self, thread_id: str) -> Backend:
-        """A weighted draw that always comes out the same for one thread (rendezvous hashing)."""
-
-        def score(backend: Backend) -> float:
-            digest = hashlib.blake2b(f"{backend.name} {thread_id}".encode(), digest_size=6).digest()
-            return backend.weight / -math.log((int.from_bytes(digest) + 1) / (2**48 + 1))
-
-        return max(self.backends, key=score)
+    def choose(self, thread_id: str, wanted: str | None, earlier: str | None) -> Backend:
+        """The one that the client names, or else the one whose turn this is, or else the thread's."""
+        by_name = {backend.name: backend for backend in self.backends}
+        if wanted is not None and wanted not in by_name:
+            detail = f"The agent {self.name!r} has no backend {wanted!r}. Use: {', '.join(by_name)}."
+            raise Problem(400, "unknown_backend", detail)
+        return by_name.get(wanted or earlier or "") or self._drawn(thread_id)
 
     def adapter_named(self, name: str | None) -> Adapter | None:
         return next((backend.adapter for backend in self.backends if backend.name == name), None)
+
+    def tools_with(self, declared: list[Tool]) -> list[Tool]:
+        """A client cannot redefine a tool of the configuration."""
+        own = {tool.name for tool in self.client_tools}
+        return self.client_tools + [tool for tool in declared if tool.name not in own]
+
+    async def context_for(self, request: Request) -> list[Context]:
+        if self.context_hook is None:
+            return []
+        try:
+            async with asyncio.timeout(_HOOK_SECONDS):
+                given = await self.context_hook(request)
+            return context_list(msgspec.json.decode(jsontext.storable(given), type=dict[str, Any] | None)) or []
+        except RunFailure:
+            raise
+        except Exception as error:
+            failure_from(error, f"The context hook of {self.name}")
+            raise RunFailure("hook_failed", "The agent's context hook failed. The server's log says why.") from None
 
     def check_params(self, params: dict[str, Any]) -> None:
         for name in params:
@@ -49,3 +80,18 @@ class Agent:
             msgspec.convert(params, Sampling)
         except msgspec.ValidationError as error:
             raise Problem(400, "invalid_request", f"In params: {error}.") from None
+
+    def _drawn(self, thread_id: str) -> Backend:
+        """A weighted draw that always comes out the same for one thread (rendezvous hashing)."""
+
+        def score(backend: Backend) -> float:
+            digest = hashlib.blake2b(f"{backend.name} {thread_id}".encode(), digest_size=6).digest()
+            return backend.weight / -math.log((int.from_bytes(digest) + 1) / (2**48 + 1))
+
+        return max(self.backends, key=score)
+
+
+def agent_named(agents: Mapping[str, Agent], name: str | None) -> Agent:
+    if agent := agents.get(name or ""):
+        return agent
+    raise Problem(404, "unknown_agent", f"There is no agent {name!r}. Use: {', '.join(agents)}.")

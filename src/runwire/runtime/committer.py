@@ -4,7 +4,8 @@ import asyncio
 import logging
 import time
 
-from runwire.model.events import Custom, Event, RunStarted
+from runwire.model.events import Custom, Event, RunStarted, now_ms
+from runwire.model.ids import Ids
 from runwire.model.outbox import Outbox
 from runwire.model.reducer import Reducer
 from runwire.model.view import View
@@ -18,10 +19,6 @@ logger = logging.getLogger("runwire")
 _GATHER_PER_RUN = 0.0004
 _GATHER_MOST = 0.030
 _RETRY_SECONDS = 0.5
-
-
-def now_ms() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class Committer:
@@ -114,7 +111,7 @@ class LiveOutbox(Outbox):
         committer: Committer,
         thread: Thread,
         run_id: str,
-        taken: set[str] | None = None,
+        taken: Ids | None = None,
         history: Reducer | None = None,
     ) -> None:
         """`history` is the branch up to the thread's present end."""
@@ -141,7 +138,7 @@ class LiveOutbox(Outbox):
                 for event in events:
                     self._history.apply(event)
                 self._folded = reader.cursor
-        return self._history.view()
+        return self._history.view().as_sent()
 
     def mark_input(self) -> None:
         """Note in `run.started` where the client's input ends, and so where a replay of the backend would begin."""

@@ -2,96 +2,125 @@
 
 import asyncio
 import secrets
-from collections.abc import Awaitable, Callable
-from functools import partial
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
 
-import msgspec
 from msgspec.structs import replace
 
-from runwire.model import events as ev
 from runwire.model import jsontext
 from runwire.model.errors import Problem, RunFailure
 from runwire.model.inputs import write_inputs
 from runwire.model.reducer import Reducer
-from runwire.model.request import Caller, Request, Start
+from runwire.model.request import Request, Start
 from runwire.model.tree import Tree
 from runwire.model.writer import Writer
-from runwire.runtime.agent import Agent
+from runwire.runtime import calls
+from runwire.runtime.agent import Agent, Backend, agent_named
 from runwire.runtime.committer import Committer, LiveOutbox
 from runwire.runtime.plan import Plan
+from runwire.runtime.recorded import add_context, brief, record, request_of
 from runwire.runtime.run import ActiveRun
 from runwire.runtime.thread import Thread
 
 Work = Callable[[], Awaitable[None]]
 
-_RECORDED = ("instructions", "context", "tools", "params", "branched")
+
+@dataclass
+class Launch:
+    """A run, decided in every respect. Nothing is written until `begin`."""
+
+    plan: Plan
+    agent: Agent
+    backend: Backend
+    request: Request
+    done: calls.Done
+    state: list[dict[str, object]]  # the patch with which it starts
+
+    def begin(self, committer: Committer, thread: Thread, tree: Tree) -> tuple[ActiveRun, Work]:
+        """Write the run's start and input, to be committed together with the answers that it follows."""
+        plan, request, adapter = self.plan, self.request, self.backend.adapter
+        outbox = LiveOutbox(committer, thread, request.run_id, tree.ids.without(), plan.history)
+        writer = Writer.for_run(outbox, request.history, self.agent.catalogs)
+        answers = [asked for asked in request.history.interrupts if asked.run_id == plan.started.parent_run_id]
+        # The rules' questions stand between the model and the client: the calls were never the client's to leave.
+        is_held = not plan.inputs and any(asked.is_rules for asked in answers)
+        try:
+            writer.emit(plan.started)
+            writer.patch_state(self.state)
+            calls.take_up_calls(writer, answers, self.done)
+            write_inputs(writer, plan.inputs, set(writer.open_calls) if is_held else {a.tool_call_id for a in answers})
+        except RunFailure as failure:
+            outbox.take()
+            raise Problem(400, "invalid_request", failure.message) from None
+        if hasattr(adapter, "resume"):
+            outbox.mark_input()
+        run = ActiveRun(outbox, writer, adapter, request)
+        if answers and all(asked.is_rules for asked in answers) and writer.client_calls:
+            return run, _leave_to_the_client
+        return run, lambda: self._generate(run)
+
+    async def _generate(self, run: ActiveRun) -> None:
+        """No backend is called before the run's start is on disk, nor while it is still being told to stop the last."""
+        await run.outbox.history()
+        brief(run.request, run.writer, self.plan.history, self.plan.started)
+        add_context(run.request, run.writer, await self.agent.context_for(run.request))
+        if earlier := run.outbox.thread.winding_down:
+            await asyncio.wait([earlier], timeout=10)
+            run.outbox.thread.winding_down = None
+        adapter = self.backend.adapter
+        generate = getattr(adapter, "retry", None) if self.plan.started.retry_of else None
+        await (generate or adapter.generate)(run.request, run.writer)
 
 
-def launch(
-    committer: Committer, thread: Thread, tree: Tree, agent: Agent, start: Start, plan: Plan
-) -> tuple[ActiveRun, Work]:
-    """Write the run's start and input, to be committed together with the answers that it follows."""
-    run_id, backend = start.run_id or secrets.token_hex(5), agent.backend_for(thread.id)
-    history, parent = plan.history.view(), plan.started.parent_run_id
-    request = Request(thread.id, run_id, history, agent.instructions, start.context, start.tools, start.params)
-    request.branched = parent != tree.newest or plan.started.retry_of is not None
-    private = {name: value for name in _RECORDED if (value := getattr(request, name))}
-    if start.caller.user is not None:
-        private["caller"] = {"user": start.caller.user, "tenant": start.caller.tenant}
-    request.caller = start.caller
-    outbox = LiveOutbox(committer, thread, run_id, tree.ids.copy(), plan.history)
-    writer = Writer.for_run(outbox, history, agent.catalogs)
-    decided = {question.tool_call_id for question in history.interrupts if question.run_id == parent}
-    try:
-        writer.emit(replace(plan.started, agent=agent.name, backend=backend.name, private=private or None))
-        write_inputs(writer, plan.inputs, decided)
-        if (start.state is not None and not jsontext.same(start.state, history.state)) or (
-            tree.has_state and request.branched
-        ):
-            state = history.state if start.state is None else start.state
-            writer.patch_state([{"op": "replace", "path": "", "value": state}])
-    except RunFailure as failure:
-        outbox.take()
-        raise Problem(400, "invalid_request", failure.message) from None
-    if hasattr(backend.adapter, "resume"):
-        outbox.mark_input()
-    run = ActiveRun(outbox, writer, backend.adapter, request)
-    generate = getattr(backend.adapter, "retry", None) if plan.started.retry_of else None
-    return run, partial(_generate, run, generate or backend.adapter.generate, plan.history)
+def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -> Launch:
+    started, history = plan.started, plan.history.view()
+    is_new_turn = any(message.role == "user" for message in plan.inputs)
+    # The run whose work this one takes up or does again.
+    original = start.retry.run_id if start.retry else started.retry_of or started.parent_run_id
+    earlier = tree.start_of(original) if original and (start.agent is None or not is_new_turn) else None
+    agent = agent_named(agents, start.agent or (earlier.agent if earlier else None))
+    agent.check_params(start.params)
+    if earlier and start.agent is None:
+        start = _carried_on(start, request_of(earlier, Reducer()))
+    backend = agent.choose(start.thread_id, start.backend, earlier.backend if earlier else None)
+    request = Request(
+        start.thread_id,
+        start.run_id or _new_run_id(tree),
+        history,
+        agent.instructions,
+        start.context or [],
+        agent.tools_with(start.tools or []),
+        start.params,
+        start.caller,
+        branched=started.parent_run_id != tree.newest or started.retry_of is not None,
+        rules=agent.rules,
+        question_timeout=agent.question_timeout,
+    )
+    started.kept_turns = agent.budget.kept_turns(history, plan.inputs, whole=tree.base is None)
+    done = calls.already_done(tree, started, history) if started.retry_of or not is_new_turn else calls.Done()
+    started.agent, started.backend = agent.name, backend.name
+    started.private = record(request) | ({"spent": True} if done.spent else {}) or None
+    state = history.state if start.state is None else start.state
+    replaces = (tree.has_state and request.branched) or not (
+        state is history.state or jsontext.same(state, history.state)
+    )
+    return Launch(plan, agent, backend, request, done, [{"op": "replace", "path": "", "value": state}] * replaces)
 
 
-def carried_on(start: Start, tree: Tree, plan: Plan) -> Start:
-    """A bare answer starts a run like the one that asked."""
-    if start.agent is not None:
-        return start
-    asked = tree.starts[plan.started.parent_run_id or ""]
-    old = request_of(asked, Reducer())
-    return replace(start, agent=asked.agent, context=old.context, tools=old.tools, params=old.params)
+def _carried_on(start: Start, old: Request) -> Start:
+    return replace(
+        start,
+        context=old.context if start.context is None else start.context,
+        tools=old.tools if start.tools is None else start.tools,
+        params=old.params | start.params,
+    )
 
 
-def brief(request: Request, writer: Writer, history: Reducer) -> None:
-    """Give the backend what the log holds once the run's input is in it."""
-    request.history = history.view()
-    parent = request.history.runs[-1].parent_run_id
-    request.answers = [question for question in request.history.interrupts if question.run_id == parent]
-    writer.ledger.memos.update({key: dict(memo) for key, memo in history.memos.items()})
-    request.memo, writer.request = writer.memo, request
+def _new_run_id(tree: Tree) -> str:
+    while tree.has_run(run_id := secrets.token_hex(5)):
+        pass
+    return run_id
 
 
-def request_of(started: ev.RunStarted, history: Reducer) -> Request:
-    """An earlier run's request, as far as the log has it: the caller's headers are never stored."""
-    recorded = started.private or {}
-    fields = {"thread_id": started.thread_id, "run_id": started.run_id, "history": history.view()}
-    request = msgspec.convert(fields | {name: recorded[name] for name in _RECORDED if name in recorded}, Request)
-    request.caller, request.memo = Caller(**recorded.get("caller", {})), dict(history.memos[""])
-    return request
-
-
-async def _generate(run: ActiveRun, generate: Callable[[Request, Writer], Awaitable[None]], history: Reducer) -> None:
-    """No backend is called before the run's start is on disk, nor while it is still being told to stop the last."""
-    await run.outbox.history()
-    brief(run.request, run.writer, history)
-    if earlier := run.outbox.thread.winding_down:
-        await asyncio.wait([earlier], timeout=10)
-        run.outbox.thread.winding_down = None
-    await generate(run.request, run.writer)
+async def _leave_to_the_client() -> None:
+    """Calls have been approved, and the model has nothing to go on with until they have results."""

@@ -8,13 +8,15 @@ from runwire.model import events as ev
 from runwire.model.errors import RunFailure
 from runwire.model.events import Event
 from runwire.model.grammar import Grammar
+from runwire.model.ids import Ids
 from runwire.model.reducer import Reducer
 from runwire.model.tree import Tree
 from runwire.model.view import View
 from runwire.model.writer import Writer
 from runwire.runtime.agent import Agent
 from runwire.runtime.committer import Committer, LiveOutbox
-from runwire.runtime.launch import Work, brief, request_of
+from runwire.runtime.launch import Work
+from runwire.runtime.recorded import brief, request_of
 from runwire.runtime.run import ActiveRun
 from runwire.runtime.thread import Thread
 
@@ -39,16 +41,17 @@ def take_up(
             outbox.put(event)
         logger.warning("Run %s of thread %s was active when the server stopped, and has failed.", run_id, thread.id)
         return None
-    request = request_of(started, asked := Reducer(e for e in branch if e.seq < started.seq + given))
+    asked = Reducer(event for event in branch if event.seq < started.seq + given)
+    asked.memos = whole.memos
+    request = request_of(started, asked)
     # An attempt that was given up is not sent again, so a replay begins after the last of those.
-    retries = (event for event in tree.events_of(run_id) if type(event) is ev.RunRetrying)
+    retries = (event for event in tree.own_events(run_id) if type(event) is ev.RunRetrying)
     retried = (event.seq for event in retries if "relayed" not in (event.private or {}))
     begins = max(retried, default=started.seq + given - 1)
     logged = [event for event in branch if event.seq > begins and event.run_id == run_id]
-    replaying = ReplayOutbox(committer, thread, run_id, tree.ids - Tree.ids_in(logged), whole, logged, grammar)
+    replaying = ReplayOutbox(committer, thread, run_id, tree.ids.without(logged), whole, logged, grammar)
     writer = Writer.for_run(replaying, Reducer(e for e in branch if e.seq <= begins).view(), agent.catalogs)
-    asked.memos = whole.memos
-    brief(request, writer, asked)
+    brief(request, writer, asked, started)
     run = ActiveRun(replaying, writer, adapter, request)
     return run, partial(adapter.resume, request, _Past(run, replaying, whole, tree, agent))
 
@@ -61,7 +64,7 @@ class ReplayOutbox(LiveOutbox):
         committer: Committer,
         thread: Thread,
         run_id: str,
-        taken: set[str],
+        taken: Ids,
         history: Reducer,
         logged: list[Event],
         grammar: Grammar,
@@ -135,7 +138,7 @@ class _Past:
 
     @property
     def view(self) -> View:
-        return self._history.view()
+        return self._history.view().as_sent()
 
     def replay(self) -> Writer:
         return self._run.writer
@@ -144,15 +147,15 @@ class _Past:
         run, outbox = self._run, self._outbox
         closers = outbox.grammar.closers("failed" if discard else "complete", discard=discard, keep_waiting=True)
         discarded = tuple(event.message_id for event in closers if isinstance(event, ev.MessageFinished) and discard)
-        attempt = 2 + sum(type(event) is ev.RunRetrying for event in self._tree.events_of(run.id))
+        attempt = 2 + sum(type(event) is ev.RunRetrying for event in self._tree.own_events(run.id))
         outbox.forget()
-        outbox.taken |= self._tree.ids
+        outbox.taken.loaded |= self._tree.ids.loaded
         closers.append(ev.RunRetrying(attempt, reason="server_restarted", discarded=discarded))
         for event in closers:
             outbox.put(event)
         writer = Writer.for_run(outbox, Reducer([*self._tree.branch(run.id), *closers]).view(), self._agent.catalogs)
         writer.ledger.memos, writer.request = run.writer.ledger.memos, run.request
-        writer.ledger.questions = [e for e in self._tree.events_of(run.id) if isinstance(e, ev.InterruptRaised)]
+        writer.ledger.questions = [e for e in self._tree.own_events(run.id) if isinstance(e, ev.InterruptRaised)]
         run.writer = writer
         return writer
 
@@ -169,7 +172,7 @@ def _is_filler(event: Event) -> bool:
     """What a replay does not repeat in its old place: a checkpoint's carrier, or what is not the backend's."""
     if isinstance(event, ev.StatePatched):
         return not event.patch
-    return isinstance(event, ev.FeedbackGiven) or (isinstance(event, ev.Custom) and event.transient)
+    return isinstance(event, ev.FeedbackGiven | ev.ThreadUpdated) or (isinstance(event, ev.Custom) and event.transient)
 
 
 def _owner(event: Event) -> str:

@@ -8,6 +8,7 @@ from runwire.backends.adapter import Adapter
 from runwire.model.errors import RunFailure, failure_from
 from runwire.model.request import Request
 from runwire.model.writer import Writer
+from runwire.runtime.calls import hold_for_approval
 from runwire.runtime.committer import LiveOutbox
 
 logger = logging.getLogger("runwire")
@@ -34,6 +35,7 @@ class ActiveRun:
         try:
             await generate()
             self.outbox.check_caught_up()
+            hold_for_approval(self.writer)
             self.writer.complete()
             return
         except asyncio.CancelledError:

@@ -2,25 +2,28 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Coroutine, Iterable
+from collections.abc import Coroutine, Iterable, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakValueDictionary
 
-from msgspec.structs import replace
-
 from runwire.model import events as ev
-from runwire.model.errors import Problem, RunFailure, failure_from
+from runwire.model.errors import Problem, RunFailure
 from runwire.model.grammar import Grammar, GrammarError
-from runwire.model.reducer import Reducer
-from runwire.model.request import Caller, Start
+from runwire.model.request import Caller, Labels, Start
+from runwire.model.snapshot import Snapshot
 from runwire.model.surfaces import Surface
 from runwire.model.tree import Tree
-from runwire.runtime.agent import Agent
+from runwire.runtime import calls
+from runwire.runtime.agent import Agent, agent_named
 from runwire.runtime.committer import Committer, LiveOutbox
-from runwire.runtime.launch import Work, carried_on, launch, request_of
+from runwire.runtime.expiry import expire_questions
+from runwire.runtime.labels import relabelled
+from runwire.runtime.launch import Launch, Work, prepare
+from runwire.runtime.loader import Loader
+from runwire.runtime.notices import Listener, Notices
 from runwire.runtime.plan import Plan, plan
 from runwire.runtime.resume import take_up
 from runwire.runtime.run import ActiveRun
@@ -34,20 +37,22 @@ _LAST_COMMIT_SECONDS = 3
 
 
 @dataclass
+class Inherited:
+    """What a new run's events may refer to without repeating it."""
+
+    surfaces: dict[str, Surface]
+    waiting: list[str]  # the calls that the client is to run
+
+
+@dataclass
 class Started:
     """The answer to a start. `run_id` is None if the request held nothing new."""
 
     thread: Thread
-    tree: Tree
     run_id: str | None
-    is_new: bool = False
+    before: int  # the cursor from which the run's events are read
     transients_seen: int | None = None
-    surfaces: dict[str, Surface] | None = None  # as they stood before a new run
-
-    @property
-    def before(self) -> int:
-        """The cursor from which the run's events are read."""
-        return self.tree.starts[self.run_id].seq - 1 if self.run_id in self.tree.starts else self.tree.seq
+    inherited: Inherited | None = None  # None unless this request started the run
 
     def reader(self, log: Log, after: int, run: str | None) -> Reader:
         """Follows `run` to its end. Whoever started it gets its transient events from the first."""
@@ -58,21 +63,25 @@ class Started:
 
 
 class Runtime:
-    def __init__(self, log: Log, agents: Iterable[Agent]) -> None:
+    def __init__(self, log: Log, agents: Iterable[Agent], listeners: Sequence[Listener]) -> None:
         self.log = log
         self.agents = {agent.name: agent for agent in agents}
         self._committer = Committer(log)
         self._threads: WeakValueDictionary[str, Thread] = WeakValueDictionary()  # kept by their runs and readers
         self._tasks: set[asyncio.Task[None]] = set()
         self._draining = False
+        self._listeners = listeners
+        self._notices = Notices(self, listeners) if listeners else None
 
     @classmethod
-    async def open(cls, store: Store, agents: Iterable[Agent]) -> "Runtime":
-        runtime = cls(await Log.open(store), agents)
+    async def open(cls, store: Store, agents: Iterable[Agent], listeners: Sequence[Listener] = ()) -> "Runtime":
+        runtime = cls(await Log.open(store), agents, listeners)
         await runtime.log.flush()
-        runtime._spawn(runtime._committer.run())
-        runtime._spawn(runtime._tidy())
+        runtime.spawn(runtime._committer.run())
+        runtime.spawn(runtime._tidy())
         await runtime._recover()
+        if runtime._notices:
+            runtime.spawn(runtime._notices.run())
         return runtime
 
     def check_ready(self) -> None:
@@ -95,34 +104,34 @@ class Runtime:
             raise _unknown(thread_id)
         return thread
 
-    async def tree(self, thread: Thread, at: int | None = None, tree: Tree | None = None) -> Tree:
-        """The thread up to `at`, or up to now. Given a `tree`, only what it lacks is read."""
-        tree = tree or Tree()
-        while tree.seq < (last := thread.seq if at is None else at):
-            events = await self.log.read(thread.id, tree.seq)
-            _check_access(thread, Caller())
-            if not events:
-                raise StoreError(f"The store is damaged: events of {thread.id} after {tree.seq} are missing.")
-            tree.extend(events[: last - tree.seq])
-        return tree
+    def loader(self, thread: Thread, *, at: int | None = None, runs: float = 1) -> Loader:
+        return Loader(self.log, thread, at=at, runs=runs)
 
     async def start(self, start: Start) -> Started:
         """Return once `run.started` is committed. Raises `Problem`, having changed nothing."""
-        if start.agent is not None:
-            self._agent(start.agent).check_params(start.params)
-        thread, tree = await self.thread(start.thread_id, start.caller, may_be_new=bool(start.agent)), Tree()
+        agent = None if start.agent is None else agent_named(self.agents, start.agent)
+        thread = await self.thread(start.thread_id, start.caller, may_be_new=agent is not None)
+        loader = self.loader(thread, runs=agent.budget.runs if agent else 1)
+
+        def decide(tree: Tree) -> Started | tuple[Tree, Plan, Launch | None]:
+            if start.run_id and tree.has_run(start.run_id):
+                return Started(thread, start.run_id, tree.starts[start.run_id].seq - 1)
+            if (planned := plan(tree, start)) is None:
+                return Started(thread, None, tree.seq)
+            return tree, planned, prepare(tree, start, planned, self.agents) if planned.runs else None
+
         while True:
             async with thread.lock:
                 _check_access(thread, start.caller)
-                await self.tree(thread, tree=tree)
-                if start.run_id in tree.starts:
-                    return Started(thread, tree, start.run_id)
-                planned, active = plan(tree, start), thread.run
-                if planned is None:
-                    return Started(thread, tree, None)
+                head = await self.log.head(thread.id) if start.labels != Labels() else None
+                relabel, decided = relabelled(head, start.labels), await loader.ask(decide)
+                if isinstance(decided, Started):
+                    return decided
+                (tree, planned, launch), active = decided, thread.run
                 self.check_ready()
                 if active is None:
-                    return await self._launch(thread, tree, carried_on(start, tree, planned), planned)
+                    snapshot = _snapshot(tree, planned, loader) if launch else None
+                    return await self._launch(thread, tree, planned, launch, relabel, snapshot)
                 # An answer or a result waits for the run that is asking for it.
                 replies = start.answers or any(message.answers for message in planned.inputs)
                 if not (replies and planned.started.parent_run_id == active.id):
@@ -133,33 +142,19 @@ class Runtime:
                         active.stop()
             await active.ended.wait()
 
-    async def give_feedback(self, thread_id: str, caller: Caller, feedback: ev.FeedbackGiven) -> None:
-        thread = await self.thread(thread_id, caller)
-        async with thread.lock:
-            tree = await self.tree(thread)
-            run_id = tree.run_of(feedback.message_id)
-            if run_id is None:
-                raise Problem(404, "unknown_message", f"There is no message {feedback.message_id!r} in this thread.")
-            self.check_ready()
-            LiveOutbox(self._committer, thread, run_id).put(feedback)
-            await self._committer.committed()
-        started = tree.starts[run_id]
-        agent = self.agents.get(started.agent or "")
-        if send := getattr(agent and agent.adapter_named(started.backend), "send_feedback", None):
-            request = replace(request_of(started, Reducer(tree.branch(run_id))), caller=caller)
-            self._spawn(_reported(send(request, feedback), f"Feedback on run {run_id}"))
+    async def append(self, thread: Thread, event: ev.Event) -> None:
+        """Commit an event that may follow its run's end. The caller holds the thread's lock."""
+        self.check_ready()
+        LiveOutbox(self._committer, thread, event.run_id).put(event)
+        await self._committer.committed()
 
-    async def cancel(self, thread_id: str, caller: Caller, run_id: str) -> ev.RunEnding:
+    async def cancel(self, thread_id: str, caller: Caller, run_id: str) -> str:
         """Stop a run, and return how it ended: an earlier ending is never rewritten."""
         thread = await self.thread(thread_id, caller)
         if (active := thread.run) and active.id == run_id:
             active.stop()
             await active.ended.wait()
-        tree = await self.tree(thread)
-        for event in reversed(tree.events_of(run_id) if run_id in tree.starts else []):
-            if isinstance(event, ev.RunFinished):
-                return event.status
-        raise Problem(404, "unknown_run", f"There is no run {run_id!r} in this thread.")
+        return await self.loader(thread).ask(lambda tree: tree.run(run_id).status)
 
     async def erase(self, thread_id: str, caller: Caller) -> None:
         thread = await self.thread(thread_id, caller)
@@ -197,29 +192,44 @@ class Runtime:
         await self.drain(0 if self._draining else drain_seconds)
         with suppress(StoreError):  # the journal keeps what this cannot move
             await self.log.flush()
+            if self._notices:
+                await self._notices.save()
         for task in self._tasks:
             task.cancel()
-        for adapter in {id(b.adapter): b.adapter for agent in self.agents.values() for b in agent.backends}.values():
-            if close := getattr(adapter, "close", None):
+        adapters = {id(b.adapter): b.adapter for agent in self.agents.values() for b in agent.backends}
+        for connected in [*adapters.values(), *self._listeners]:
+            if close := getattr(connected, "close", None):
                 await close()
         await self.log.store.close()
 
-    async def _launch(self, thread: Thread, tree: Tree, start: Start, planned: Plan) -> Started:
-        agent = self._agent(start.agent) if planned.runs else None
+    async def _launch(
+        self,
+        thread: Thread,
+        tree: Tree,
+        planned: Plan,
+        launch: Launch | None,
+        relabel: ev.ThreadUpdated | None,
+        snapshot: Snapshot | None,
+    ) -> Started:
         late = [LiveOutbox(self._committer, thread, event.run_id) for event in planned.resolved]
         for outbox, event in zip(late, planned.resolved, strict=True):
             outbox.put(event)
-        started = Started(thread, tree, None)
-        if agent:
+        started = Started(thread, None, tree.seq)
+        if launch:
             try:
-                run, work = launch(self._committer, thread, tree, agent, start, planned)
+                run, work = launch.begin(self._committer, thread, tree)
             except Problem:
                 for outbox in late:
                     outbox.take()
                 raise
-            thread.owner = thread.owner if thread.seq else start.caller.owner
-            started = Started(thread, tree, run.id, is_new=True, transients_seen=thread.transient_count)
-            started.surfaces = deepcopy(run.request.history.surfaces)
+            if relabel:
+                LiveOutbox(self._committer, thread, run.id).put(relabel)
+            if snapshot:
+                self.log.keep(thread.id, snapshot)
+            thread.owner = thread.owner if thread.seq else run.request.caller.owner
+            history = run.request.history
+            inherited = Inherited(deepcopy(history.surfaces), sorted(calls.waiting(history)))
+            started = Started(thread, run.id, tree.seq, thread.transient_count, inherited)
             self._activate(thread, run, work)
         await self._committer.committed()
         return started
@@ -227,12 +237,7 @@ class Runtime:
     def _activate(self, thread: Thread, run: ActiveRun, work: Work) -> None:
         thread.run = run
         self._committer.busy.add(thread)
-        self._spawn(run.drive(work))
-
-    def _agent(self, name: str | None) -> Agent:
-        if agent := self.agents.get(name or ""):
-            return agent
-        raise Problem(404, "unknown_agent", f"There is no agent {name!r}. Use: {', '.join(self.agents)}.")
+        self.spawn(run.drive(work))
 
     async def _recover(self) -> None:
         for thread_id in await self.log.store.running():
@@ -263,8 +268,9 @@ class Runtime:
             await asyncio.sleep(1)
             with suppress(StoreError):  # the journal keeps the events, and the next commit reports the fault
                 await self.log.tidy()
+                await expire_questions(self)
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -274,16 +280,14 @@ def _check_access(thread: Thread, caller: Caller) -> None:
     """Someone else's thread looks like none. With no login, every thread is the caller's."""
     if caller.owner is not None and thread.owner != caller.owner and (thread.seq or thread.erased):
         raise _unknown(thread.id)
-    if thread.erased:
-        raise Problem(410, "thread_erased", f"The thread {thread.id!r} was erased. Use a new thread id.")
+    thread.check_not_erased()
 
 
 def _unknown(thread_id: str) -> Problem:
     return Problem(404, "unknown_thread", f"There is no thread {thread_id!r}. Starting a run creates it.")
 
 
-async def _reported(work: Awaitable[None], what: str) -> None:
-    try:
-        await work
-    except Exception as error:
-        logger.warning("%s did not reach its backend: %s", what, failure_from(error, what))
+def _snapshot(tree: Tree, planned: Plan, loader: Loader) -> Snapshot | None:
+    if planned.started.parent_run_id != tree.newest or planned.started.retry_of:
+        return None
+    return tree.snapshot(planned.history, loader.marks[-1] if loader.marks else None)

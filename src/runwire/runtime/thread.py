@@ -5,8 +5,9 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING
 
+from runwire.model.errors import Problem
 from runwire.model.events import BlockDelta, Event, RunFinished, RunRetrying, RunStarted
-from runwire.store.base import StoreError
+from runwire.store.base import missing
 from runwire.store.log import Log
 
 if TYPE_CHECKING:
@@ -47,6 +48,10 @@ class Thread:
         # A reader that is a moment behind still gets transient events: each is kept with the seq that it follows.
         self.transients: deque[tuple[int, int, Event]] | None = None
         self.transient_count = 0
+
+    def check_not_erased(self) -> None:
+        if self.erased:
+            raise Problem(410, "thread_erased", f"The thread {self.id!r} was erased. Use a new thread id.")
 
     def publish(self, events: list[Event]) -> None:
         """These events are now on disk, apart from the transient ones."""
@@ -166,7 +171,7 @@ class Reader:
         if self.cursor < thread.seq:
             events = await self._log.read(thread.id, self.cursor)
             if not events and not thread.erased:
-                raise StoreError(f"The store is damaged: events of {thread.id} after {self.cursor} are missing.")
+                raise missing(thread.id, self.cursor)
         if self.transients_seen == thread.transient_count:
             return events
         reached = events[-1].seq if events else self.cursor

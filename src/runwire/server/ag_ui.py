@@ -1,10 +1,12 @@
 """The route for AG-UI clients."""
 
+from math import inf
+
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
-from runwire.model.events import Event, RunRetrying
+from runwire.model.events import Event
 from runwire.model.selector import EVERYTHING
 from runwire.protocols.ag_ui.encoder import Encoder
 from runwire.protocols.ag_ui.request import RunAgentInput
@@ -27,26 +29,24 @@ class AgUiApi:
         caller, given = await self._callers.of(request), await read_body(request, _INPUT)
         started = await self._runtime.start(given.start(request.path_params["agent"], caller))
         thread, following = started.thread, started.run_id
-        if started.is_new:
+        if started.inherited:
             held = {message.id for message in given.messages}
-            cursor, encoder = started.before, Encoder(thread.id, following, held, started.surfaces)
+            cursor = started.before
+            encoder = Encoder(thread.id, following, held, started.inherited.surfaces, started.inherited.waiting)
             first = encoder.start()
         else:
-            tree = await self._runtime.tree(thread, tree=started.tree)
-            view = tree.view(EVERYTHING, started.run_id)
+            view = await self._runtime.loader(thread, runs=inf).ask(lambda tree: tree.view(EVERYTHING, following))
             last = view.runs[-1] if view.runs else None
             following = last.id if last and last.status == "running" else None
-            cursor, encoder = tree.seq, Encoder(thread.id, following or given.run_id)
+            cursor, encoder = view.seq, Encoder(thread.id, following or given.run_id)
             first = encoder.start() + (encoder.restore(view) if last else b"")
             if not following:
                 first += encoder.repeat_ending(last) if last and started.run_id else encoder.end_history(last)
 
         async def prepare(events: list[Event]) -> None:
-            """AG-UI can take text back only by sending the whole thread without it."""
-            for event in events:
-                if type(event) is RunRetrying and event.discarded:
-                    tree = await self._runtime.tree(thread, event.seq)
-                    encoder.views[event.seq] = tree.view(EVERYTHING, event.run_id)
+            for event in encoder.rewriting(events):
+                loader = self._runtime.loader(thread, at=event.seq, runs=inf)
+                encoder.views[event.seq] = await loader.ask(lambda tree: tree.view(EVERYTHING))
 
         return EventStream(
             self._streams,

@@ -12,19 +12,21 @@ from starlette.routing import Route
 
 from runwire.model.errors import Problem
 from runwire.model.events import AnyEvent
+from runwire.model.request import Labels
 from runwire.model.view import View
 from runwire.protocols.ag_ui.request import RunAgentInput
-from runwire.protocols.native import Answer, Feedback, StartRun
+from runwire.protocols.native import Answer, Continue, Feedback, Progress, RetryRun, StartRun
 from runwire.runtime.runtime import Runtime
-from runwire.server import native, push
+from runwire.server import native, push, threads
 from runwire.server.ag_ui import AgUiApi
 from runwire.server.callers import Callers, Identify
 from runwire.server.http import json_response, problem_response
-from runwire.server.openapi import Operation, describe
+from runwire.server.openapi import Handler, Operation, describe
 from runwire.server.streams import Streams
 from runwire.store.base import StoreError
 
 _THREAD = "/v1/threads/{threadId}"
+_RUN = f"{_THREAD}/runs/{{runId}}"
 
 
 def create_app(runtime: Runtime, streams: Streams, identify: Identify | None, origins: list[str]) -> Starlette:
@@ -42,28 +44,27 @@ def create_app(runtime: Runtime, streams: Streams, identify: Identify | None, or
 
     callers, anything = Callers(identify), dict[str, Any]
     api, ag_ui = native.NativeApi(runtime, streams, callers), AgUiApi(runtime, streams, callers)
+    reading = threads.ThreadsApi(runtime, callers)
+
+    def starting(path: str, handler: Handler, body: Any) -> Operation:
+        return Operation("POST", path, handler, 202, native.RunAccepted, AnyEvent, native.Selection, body)
+
     operations = [
         Operation("POST", "/agents/{agent}/ag-ui", ag_ui.run_agent, events=anything, body=RunAgentInput),
-        Operation(
-            "POST", f"{_THREAD}/runs", api.start_run, 202, native.RunAccepted, AnyEvent, native.Selection, StartRun
-        ),
+        starting(f"{_THREAD}/runs", api.start_run, StartRun),
         Operation("GET", f"{_THREAD}/events", api.read_events, events=AnyEvent, query=native.EventsQuery),
-        Operation("POST", f"{_THREAD}/runs/{{runId}}/cancel", api.cancel_run, answer=native.RunEnded),
-        Operation(
-            "POST",
-            f"{_THREAD}/interrupts/{{interruptId}}",
-            api.answer,
-            202,
-            native.RunAccepted,
-            AnyEvent,
-            native.Selection,
-            Answer,
-        ),
+        Operation("POST", f"{_RUN}/cancel", api.cancel_run, answer=native.RunEnded),
+        starting(f"{_RUN}/retry", api.retry_run, RetryRun),
+        starting(f"{_RUN}/continue", api.continue_run, Continue),
+        Operation("GET", f"{_RUN}/variants", reading.list_variants, answer=threads.Variants),
+        starting(f"{_THREAD}/interrupts/{{interruptId}}", api.answer, Answer),
+        Operation("POST", f"{_THREAD}/calls/{{toolCallId}}", api.report_progress, 204, body=Progress),
         Operation("POST", f"{_THREAD}/feedback", api.give_feedback, 204, body=Feedback),
-        push.operation(runtime, f"{_THREAD}/runs/{{runId}}/push"),
-        Operation("GET", _THREAD, api.read_thread, answer=View, query=native.ViewQuery),
-        Operation("DELETE", _THREAD, api.erase_thread, 204),
-        Operation("GET", "/v1/threads", api.list_threads, answer=native.ThreadList, query=native.ListQuery),
+        push.operation(runtime, f"{_RUN}/push"),
+        Operation("GET", _THREAD, reading.read_thread, answer=View, query=threads.ViewQuery),
+        Operation("PATCH", _THREAD, reading.label_thread, 204, body=Labels),
+        Operation("DELETE", _THREAD, reading.erase_thread, 204),
+        Operation("GET", "/v1/threads", reading.list_threads, answer=threads.ThreadList, query=threads.ListQuery),
         Operation("GET", "/healthz", check_health, answer=anything),
         Operation("GET", "/openapi.json", describe_api, answer=anything),
     ]

@@ -1,5 +1,6 @@
 """`runwire.toml`, and the agents that it describes."""
 
+import inspect
 import re
 import sys
 import tomllib
@@ -14,15 +15,17 @@ from msgspec import Meta, Struct
 from runwire.backends import registry
 from runwire.backends.adapter import Adapter
 from runwire.backends.remote import Remote
-from runwire.backends.settings import ConfigError, Sampling, Seconds, nearest, read
+from runwire.backends.settings import ConfigError, Seconds, imported, nearest, read, secret
+from runwire.backends.webhook import Webhook
 from runwire.runtime.agent import Agent, Backend
+from runwire.runtime.notices import Listener
+from runwire.server.agents import AgentSettings, make_agent
 
 
-class AgentSettings(Struct, forbid_unknown_fields=True):
-    backends: dict[str, Annotated[float, Meta(ge=0)]] = {}
-    instructions: str | None = None
-    client_params: list[str] = msgspec.field(default_factory=lambda: list(Sampling.__struct_fields__))
-    a2ui_catalogs: list[str] = []
+class NoticeSettings(Struct, forbid_unknown_fields=True):
+    url: str | None = None
+    secret_env: str | None = None
+    hook: str | None = None
 
 
 class AdapterSettings(Struct, forbid_unknown_fields=True):
@@ -37,6 +40,7 @@ class Config(Struct, forbid_unknown_fields=True):
     origins: list[str] = []
     heartbeat: Seconds = 15
     drain_timeout: Annotated[float, Meta(ge=0, le=86400)] = 5
+    notices: NoticeSettings = msgspec.field(default_factory=NoticeSettings)
     backends: dict[str, dict[str, Any]] = {}
     agents: dict[str, AgentSettings] = {}
 
@@ -55,8 +59,9 @@ def load(path: Path) -> Config:
     config = read(table, Config)
     for agent in config.agents.values():
         agent.a2ui_catalogs = [str(path.parent / name) for name in agent.a2ui_catalogs]
-    if any(
-        "adapter" in table or "hook" in table or ":" in str(table.get("dialect")) for table in config.backends.values()
+    hooks = [config.notices.hook, *(agent.context_hook for agent in config.agents.values())]
+    if any(hooks) or any(
+        {"adapter", "hook"} & b.keys() or ":" in str(b.get("dialect")) for b in config.backends.values()
     ):
         sys.path.insert(0, str(path.parent.resolve()))  # the modules that it names usually stand beside it
     if "://" not in config.store:
@@ -84,11 +89,22 @@ def build_agents(config: Config) -> list[Agent]:
                 raise ConfigError(f"{where}: there is no backend {backend!r}. {nearest(backend, adapters)}")
         if not any(weights.values()):
             raise ConfigError(f"{where}: say which backend to use, as in backends = {{ {next(iter(adapters))} = 1 }}.")
-        backends = [Backend(backend, adapters[backend], weight) for backend, weight in weights.items() if weight]
+        backends = [Backend(backend, adapters[backend], weight) for backend, weight in weights.items()]
         with within(f"agents.{name}"):
-            catalogs = [_catalog(path) for path in settings.a2ui_catalogs]
-        agents.append(Agent(name, backends, settings.instructions, settings.client_params, catalogs))
+            agents.append(make_agent(name, settings, backends, [_catalog(path) for path in settings.a2ui_catalogs]))
     return agents
+
+
+def build_listeners(settings: NoticeSettings, hook: Listener | None) -> list[Listener]:
+    with within("notices"):
+        listeners = [each for each in (hook, imported(settings.hook) if settings.hook else None) if each]
+        if not all(map(inspect.iscoroutinefunction, listeners)):
+            raise ConfigError("the hook must be an async function.")
+        if settings.url or settings.secret_env:
+            if not (settings.url and settings.secret_env):
+                raise ConfigError("a webhook needs both `url` and `secret_env`, since every notice is signed.")
+            listeners.append(Webhook(settings.url, secret(settings.secret_env, "secret_env")))
+        return listeners
 
 
 def _adapter(name: str, table: dict[str, Any]) -> Adapter:

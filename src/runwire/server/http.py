@@ -32,8 +32,9 @@ def json_response(value: Any, status: int = 200) -> Response:
     return Response(jsontext.encode(value), status, {"Cache-Control": "no-store"}, "application/json")
 
 
-async def read_body(request: Request, decoder: msgspec.json.Decoder[T]) -> T:
-    return parse_body(await read_bytes(request), decoder)
+async def read_body(request: Request, decoder: msgspec.json.Decoder[T], *, optional: bool = False) -> T:
+    body = await read_bytes(request)
+    return parse_body(b"{}" if optional and not body.strip() else body, decoder)
 
 
 async def read_bytes(request: Request) -> bytes:
@@ -61,8 +62,14 @@ def parse_body(body: bytes, decoder: msgspec.json.Decoder[T]) -> T:
 
 
 def read_query(request: Request, kind: type[T]) -> T:
-    """A repeated parameter is a list, as if its values had been joined by commas."""
-    query = {name: ",".join(request.query_params.getlist(name)) for name in request.query_params}
+    """A repeated parameter is a list, as if its values had been joined by commas. `a.b` is the key `b` of `a`."""
+    query: dict[str, Any] = {}
+    for name in sorted(request.query_params, reverse=True):
+        (table, dot, key), value = name.partition("."), ",".join(request.query_params.getlist(name))
+        if dot:
+            query.setdefault(table, {})[key] = value
+        else:
+            query[name] = value
     try:
         return msgspec.convert(query, kind, strict=False)
     except msgspec.ValidationError as error:

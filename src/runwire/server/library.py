@@ -5,7 +5,7 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
 from pathlib import Path
 from types import FrameType
@@ -15,11 +15,15 @@ from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runwire.backends.registry import as_adapter
-from runwire.backends.settings import ConfigError, Sampling
+from runwire.backends.settings import ConfigError, Sampling, read
 from runwire.model.errors import Problem
+from runwire.model.request import Rule
 from runwire.runtime import agent as runtime_agent
+from runwire.runtime.agent import ContextHook
+from runwire.runtime.notices import Listener
 from runwire.runtime.runtime import Runtime
 from runwire.server import config as configuration
+from runwire.server.agents import AgentSettings, make_agent
 from runwire.server.app import create_app
 from runwire.server.callers import Identify
 from runwire.server.config import Config
@@ -37,6 +41,13 @@ class Agent:
     instructions: str | None = None
     client_params: Sequence[str] = Sampling.__struct_fields__
     a2ui_catalogs: Sequence[dict[str, Any]] = ()
+    client_tools: Sequence[dict[str, Any]] = ()
+    tools: Mapping[str, Rule] = field(default_factory=dict)
+    context_hook: ContextHook | None = None
+    history_turns: int | None = None
+    history_tokens: int | None = None
+    question_timeout: float | None = None
+    other_backends: Mapping[str, Any] = field(default_factory=dict)  # by name, for a client that asks for one
 
 
 class Runwire:
@@ -47,10 +58,12 @@ class Runwire:
         identify: Identify | None,
         store: str | PathLike[str] | None = None,
         config: str | PathLike[str] | Config | None = None,
+        on_notice: Listener | None = None,
     ) -> None:
         """`agents` is a backend or an `Agent`, or several by name; `config` adds those of a `runwire.toml`.
 
         `identify` is an async function from the HTTP request to its user. Pass None to say that there is no login.
+        `on_notice` is an async function that is told, at least once, of each run that ends or asks.
         """
         self.config = config if isinstance(config, Config) else configuration.load(Path(config)) if config else Config()
         self._store = str(store or self.config.store)
@@ -59,6 +72,7 @@ class Runwire:
         self.agents = [_agent(name, agent) for name, agent in given.items()]
         if self.config.backends or not self.agents:
             self.agents += [agent for agent in configuration.build_agents(self.config) if agent.name not in given]
+        self._listeners = configuration.build_listeners(self.config.notices, on_notice)
         self._app: ASGIApp | None = None
         self._open: tuple[Runtime, Streams] | None = None
 
@@ -71,7 +85,7 @@ class Runwire:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        runtime = await Runtime.open(SqliteStore(self._store), self.agents)
+        runtime = await Runtime.open(SqliteStore(self._store), self.agents, self._listeners)
         streams = Streams(self.config.heartbeat)
         sweeping = asyncio.create_task(streams.sweep())
         self._open, self._app = (runtime, streams), create_app(runtime, streams, self._identify, self.config.origins)
@@ -123,10 +137,12 @@ class Runwire:
 
 def _agent(name: str, given: Any) -> runtime_agent.Agent:
     agent = given if isinstance(given, Agent) else Agent(given)
+    table = {
+        key: getattr(agent, key) for key in AgentSettings.__struct_fields__ if key not in ("backends", "a2ui_catalogs")
+    }
     try:
-        backend = runtime_agent.Backend(name, as_adapter(agent.backend))
+        backends = [runtime_agent.Backend(name, as_adapter(agent.backend))]
+        backends += [runtime_agent.Backend(other, as_adapter(each), 0) for other, each in agent.other_backends.items()]
+        return make_agent(name, read(table, AgentSettings), backends, list(agent.a2ui_catalogs))
     except ConfigError as error:
         raise ConfigError(f"agent {name!r}: {error}") from None
-    return runtime_agent.Agent(
-        name, [backend], agent.instructions, list(agent.client_params), list(agent.a2ui_catalogs)
-    )

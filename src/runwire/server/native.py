@@ -1,6 +1,5 @@
-"""The routes under /v1."""
+"""The routes that start, follow, answer and stop runs."""
 
-import base64
 from typing import Annotated, Literal
 
 import msgspec
@@ -10,25 +9,27 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from runwire.model.errors import Problem
-from runwire.model.events import Event, FeedbackGiven, RunEnding
-from runwire.model.jsontext import encode
+from runwire.model.events import Event, FeedbackGiven
 from runwire.model.reducer import States
-from runwire.model.request import Id, Start
+from runwire.model.request import Id, Retry, Start
 from runwire.model.selector import Selector
+from runwire.model.tree import Tree
 from runwire.protocols import native
+from runwire.runtime import remarks
 from runwire.runtime.runtime import Runtime
 from runwire.runtime.thread import Encodings, Reader, Thread
 from runwire.server.callers import Callers
 from runwire.server.http import json_response, read_body, read_query
 from runwire.server.streams import EventStream, Streams
-from runwire.store.base import Head
 
 Count = Annotated[int, Meta(ge=0, le=2**53)]
-PageSize = Annotated[int, Meta(ge=1, le=1000)]
 
 # No blank line follows: once they have seen an id, some parsers take a comment and a blank line for an empty event.
 _PING = b": ping\n"
 _START = msgspec.json.Decoder(native.StartRun)
+_RETRY = msgspec.json.Decoder(native.RetryRun)
+_CONTINUE = msgspec.json.Decoder(native.Continue)
+_PROGRESS = msgspec.json.Decoder(native.Progress)
 _ANSWER = msgspec.json.Decoder(native.Answer)
 _FEEDBACK = msgspec.json.Decoder(native.Feedback)
 
@@ -48,18 +49,6 @@ class EventsQuery(Selection):
     follow: Literal["true", "run", "false"] = "true"
 
 
-class ViewQuery(Selection):
-    run: str | None = None
-    at: Count | None = None
-    limit: PageSize = 200
-    before: Count | None = None
-
-
-class ListQuery(Struct, forbid_unknown_fields=True):
-    limit: PageSize = 50
-    cursor: str | None = None
-
-
 class RunAccepted(Struct, rename="camel"):
     thread_id: str
     run_id: str | None  # None after an answer that started no run
@@ -68,12 +57,7 @@ class RunAccepted(Struct, rename="camel"):
 
 class RunEnded(Struct, rename="camel"):
     run_id: str
-    status: RunEnding
-
-
-class ThreadList(Struct):
-    threads: list[Head]
-    cursor: str | None  # of the next page, if there is one
+    status: str
 
 
 class NativeApi:
@@ -85,84 +69,70 @@ class NativeApi:
     async def start_run(self, request: Request) -> Response:
         """Start a run, and its thread if that is new. With `Accept: text/event-stream` the answer is its events."""
         caller = await self._callers.of(request)
-        return await self._start(request, (await read_body(request, _START)).start(_thread_id(request), caller))
+        return await self._start(request, (await read_body(request, _START)).start(thread_id_of(request), caller))
+
+    async def retry_run(self, request: Request) -> Response:
+        """Start a variant of a run: the same again, from one of its messages, or with other `input`."""
+        caller, given = await self._callers.of(request), await read_body(request, _RETRY, optional=True)
+        retry = Retry(request.path_params["runId"], given.from_message_id)
+        return await self._start(request, replace(given.start(thread_id_of(request), caller), retry=retry))
+
+    async def continue_run(self, request: Request) -> Response:
+        """Start a variant that goes on from the last finished message of a run that failed or was stopped."""
+        caller, given = await self._callers.of(request), await read_body(request, _CONTINUE, optional=True)
+        retry = Retry(request.path_params["runId"], continues=True)
+        return await self._start(request, replace(given.start(thread_id_of(request), caller), retry=retry))
+
+    async def report_progress(self, request: Request) -> Response:
+        """Say that the client is running a call, and how far it has got."""
+        caller, given = await self._callers.of(request), await read_body(request, _PROGRESS, optional=True)
+        call_id = request.path_params["toolCallId"]
+        await remarks.report_progress(self._runtime, thread_id_of(request), caller, call_id, given.progress)
+        return Response(status_code=204)
 
     async def answer(self, request: Request) -> Response:
         """Answer a question. The last open one's answer starts the next run, and is answered as a start is."""
         caller = await self._callers.of(request)
         answers = {request.path_params["interruptId"]: (await read_body(request, _ANSWER)).answer}
-        return await self._start(request, Start(_thread_id(request), None, [], caller, answers))
+        return await self._start(request, Start(thread_id_of(request), None, [], caller, answers))
 
     async def give_feedback(self, request: Request) -> Response:
-        """Score a message. It is logged, and passed to a backend that takes feedback."""
+        """Score a message, in place of any earlier score. It is logged, and passed to a backend that takes feedback."""
         caller, given = await self._callers.of(request), await read_body(request, _FEEDBACK)
-        feedback = FeedbackGiven(message_id=given.message_id, score=given.score, comment=given.comment)
-        await self._runtime.give_feedback(_thread_id(request), caller, feedback)
+        feedback = FeedbackGiven(message_id=given.message_id, score=given.score, comment=given.comment, tags=given.tags)
+        await remarks.give_feedback(self._runtime, thread_id_of(request), caller, feedback)
         return Response(status_code=204)
 
     async def read_events(self, request: Request) -> Response:
         """A thread's events after a cursor, as SSE with `seq` as the id. `Last-Event-ID` overrides `after`."""
         query, resumed = read_query(request, EventsQuery), _last_event_id(request)
         selector, after = query.selector(), query.after if resumed is None else resumed
-        thread = _reaching(await self._thread(request), after)
+        thread = reaching(await self._thread(request), after)
         last = thread.seq if query.follow == "false" or request.method == "HEAD" else None
         reader = Reader(self._runtime.log, thread, after, last=last, stay=query.follow == "true")
         return await self._stream(thread, reader, selector)
 
-    async def read_thread(self, request: Request) -> Response:
-        """A branch's view and its cursor, newest page first."""
-        query = read_query(request, ViewQuery)
-        selector = query.selector()
-        thread = _reaching(await self._thread(request), query.at or 0)
-        tree = await self._runtime.tree(thread, thread.seq if query.at is None else query.at)
-        if query.run is not None and query.run not in tree.starts:
-            raise Problem(404, "unknown_run", f"There is no run {query.run!r} in this thread.")
-        return json_response(tree.view(selector, query.run).page(query.limit, query.before))
-
-    async def list_threads(self, request: Request) -> Response:
-        """Threads, those with the latest start or end of a run first."""
-        caller, query = await self._callers.of(request), read_query(request, ListQuery)
-        try:
-            before = query.cursor and msgspec.json.decode(
-                base64.urlsafe_b64decode(query.cursor), type=tuple[Count, str]
-            )
-        except ValueError:
-            raise Problem(400, "invalid_query", "The cursor is not one that this route gave out.") from None
-        heads = await self._runtime.log.heads(query.limit + 1, before or None, caller.owner)
-        page = heads[: query.limit]
-        cursor = (
-            base64.urlsafe_b64encode(encode((page[-1].updated_at, page[-1].id))).decode() if heads != page else None
-        )
-        return json_response(ThreadList([replace(head, owner=None) for head in page], cursor))
-
     async def cancel_run(self, request: Request) -> Response:
         """Stop a run and its backend's work, keeping its output. A run that has ended stays as it ended."""
         caller, run_id = await self._callers.of(request), request.path_params["runId"]
-        return json_response(RunEnded(run_id, await self._runtime.cancel(_thread_id(request), caller, run_id)))
-
-    async def erase_thread(self, request: Request) -> Response:
-        """Erase a thread for good, cancelling its active run."""
-        await self._runtime.erase(_thread_id(request), await self._callers.of(request))
-        return Response(status_code=204)
+        return json_response(RunEnded(run_id, await self._runtime.cancel(thread_id_of(request), caller, run_id)))
 
     async def _thread(self, request: Request) -> Thread:
-        return await self._runtime.thread(_thread_id(request), await self._callers.of(request))
+        return await self._runtime.thread(thread_id_of(request), await self._callers.of(request))
 
     async def _start(self, request: Request, start: Start) -> Response:
         selector, resumed = read_query(request, Selection).selector(), _last_event_id(request)
         started = await self._runtime.start(start)
         if "text/event-stream" in request.headers.get("accept", "").lower():
-            after = started.before if started.is_new else max(started.before, resumed or 0)
+            after = started.before if started.inherited else max(started.before, resumed or 0)
             reader = started.reader(self._runtime.log, after, started.run_id)
-            return await self._stream(_reaching(started.thread, after), reader, selector)
+            return await self._stream(reaching(started.thread, after), reader, selector)
         return json_response(RunAccepted(start.thread_id, started.run_id, started.before), 202)
 
     async def _stream(self, thread: Thread, reader: Reader, selector: Selector) -> Response:
         states = States()
         if selector.wants_values:
-            earlier = Reader(self._runtime.log, thread, 0, last=reader.cursor)
-            while events := await earlier.next():
-                states.follow(events)
+            states = await self._runtime.loader(thread, at=reader.cursor).ask(Tree.states)
 
         def encode_events(events: list[Event], shared: Encodings) -> bytes:
             if selector.wants_values:  # each such reader keeps its own states current
@@ -174,7 +144,7 @@ class NativeApi:
         return EventStream(self._streams, reader, encode_events, ping=_PING)
 
 
-def _thread_id(request: Request) -> str:
+def thread_id_of(request: Request) -> str:
     try:
         return msgspec.convert(request.path_params["threadId"], Id)
     except msgspec.ValidationError:
@@ -190,7 +160,7 @@ def _last_event_id(request: Request) -> int | None:
         raise Problem(400, "invalid_cursor", "Last-Event-ID must be the seq of an event.") from None
 
 
-def _reaching(thread: Thread, cursor: int) -> Thread:
+def reaching(thread: Thread, cursor: int) -> Thread:
     if cursor > thread.seq:
         detail = f"The cursor {cursor} is past the thread's end, {thread.seq}. Load the thread again, and use its seq."
         raise Problem(400, "cursor_past_end", detail)

@@ -12,12 +12,14 @@ from starlette.responses import Response
 
 from runwire.server.http import ProblemDocument
 
+Handler = Callable[[Request], Awaitable[Response]]
+
 
 @dataclass(frozen=True)
 class Operation:
     method: str
     path: str
-    handler: Callable[[Request], Awaitable[Response]]
+    handler: Handler
     status: int = 200
     answer: Any = None
     events: Any = None  # the type of each SSE payload, if it streams
@@ -47,7 +49,9 @@ def _describe(operation: Operation, schemas: dict[Any, Any]) -> dict[str, Any]:
         for name in re.findall(r"{(\w+)}", operation.path)
     ]
     for field in msgspec.structs.fields(operation.query) if operation.query else ():
-        parameters.append({"name": field.name, "in": "query", "schema": msgspec.json.schema(field.type)})
+        schema = msgspec.json.schema(field.type)
+        if schema.get("type") != "object":  # OpenAPI has no form for `name.key`; the route's description tells of it
+            parameters.append({"name": field.name, "in": "query", "schema": schema})
     responses = {str(operation.status): {"description": "Done.", **content("application/json", operation.answer)}}
     if operation.events:
         responses["200"] = {"description": "One of these per event.", **content("text/event-stream", operation.events)}

@@ -63,8 +63,8 @@ def _parse_batch(body: bytes) -> Batch:
 
 async def _checkpoint(runtime: Runtime, thread: Thread, run_id: str, key: str) -> dict[str, Any]:
     """The last that the log holds about the push with this signature."""
-    tree = await runtime.tree(thread)
-    for event in reversed(tree.events_of(run_id) if run_id in tree.starts else []):
+    events = await runtime.loader(thread).ask(lambda tree: tree.own_events(run_id) if tree.has_run(run_id) else [])
+    for event in reversed(events):
         for memo in (event.private or {}).get("memo", {}).values():
             checkpoint: dict[str, Any] = memo.get("checkpoint") or {}
             if checkpoint.get("push") == key:

@@ -2,9 +2,12 @@
 
 import sys
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
+
+from runwire.model.events import InterruptRaised, InterruptResolved, ThreadUpdated
+from runwire.model.snapshot import Mark, Snapshot
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -20,6 +23,14 @@ class StoreError(Exception):
     """The store cannot be opened, read or written. The message says why."""
 
 
+def damaged(what: str) -> StoreError:
+    return StoreError(f"The store is damaged: {what}.")
+
+
+def missing(thread_id: str, after: int) -> StoreError:
+    return damaged(f"events of {thread_id} after {after} are missing")
+
+
 class Head(Struct, rename="camel", omit_defaults=True):
     """A thread, as a list shows it. `status` is its newest run's, or `erased`."""
 
@@ -31,6 +42,29 @@ class Head(Struct, rename="camel", omit_defaults=True):
     updated_at: int
     seq: int = 0
     owner: str | None = None
+    title: str | None = None
+    metadata: dict[str, Any] | None = None
+    open_questions: int = 0  # of its newest run
+
+
+class Filter(Struct):
+    """Which threads to list. What is None may be anything."""
+
+    owner: str | None = None
+    agent: str | None = None
+    status: str | None = None
+    asking: bool | None = None
+    metadata: dict[str, str] = {}  # a value that is not text is given as its JSON
+
+
+class Notice(Struct):
+    """A run's ending that is yet to be announced."""
+
+    thread_id: str
+    run_id: str
+    seq: int
+    tries: int = 0
+    due: int = 0  # Unix ms
 
 
 class Chunk(Struct, gc=False):
@@ -50,6 +84,12 @@ class Commit:
     chunks: list[Chunk] = field(default_factory=list)
     journal: tuple[int, bytes] | None = None  # a new row: its number, and the JSON lines of any threads
     drop_journal_before: int = 0
+    labels: list[ThreadUpdated] = field(default_factory=list)
+    asked: list[InterruptRaised] = field(default_factory=list)
+    settled: list[InterruptResolved] = field(default_factory=list)
+    snapshots: list[tuple[str, Snapshot]] = field(default_factory=list)  # with the thread's id
+    notices: list[Notice] = field(default_factory=list)  # new, or put off
+    delivered: list[Notice] = field(default_factory=list)
 
 
 class Store(Protocol):
@@ -64,8 +104,19 @@ class Store(Protocol):
     async def head(self, thread_id: str) -> Head | None:
         """Its `seq` is that of its last chunk."""
 
-    async def heads(self, limit: int, before: tuple[int, str] | None, owner: str | None) -> list[Head]:
-        """Most recently updated first; `before` is the last page's last time and id. No `owner` is anyone."""
+    async def heads(self, limit: int, before: tuple[int, str] | None, filter: Filter) -> list[Head]:
+        """Most recently updated first; `before` is the last page's last time and id."""
+
+    async def marks(self, thread_id: str) -> list[Mark]:
+        """Of its snapshots, oldest first."""
+
+    async def snapshot(self, thread_id: str, mark: Mark) -> Snapshot: ...
+
+    async def expired(self, now: int, limit: int) -> list[tuple[str, str]]:
+        """Open questions whose time is up, each after its thread's id. Threads with an active run are left out."""
+
+    async def notices(self, now: int, limit: int) -> list[Notice]:
+        """Those that are due."""
 
     async def running(self) -> list[str]: ...
 
@@ -88,4 +139,4 @@ def unpack(blob: bytes, what: str) -> bytes:
     try:
         return zstd.decompress(blob)
     except zstd.ZstdError as error:
-        raise StoreError(f"The store is damaged: {what} cannot be read ({error}).") from None
+        raise damaged(f"{what} cannot be read ({error})") from None

@@ -6,15 +6,16 @@ a few seconds old, and then move into a chunk as part of a later commit. Reads n
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from itertools import islice
 from time import monotonic
 
 from msgspec import Struct
 
-from runwire.model.events import EVENT, Event, RunFinished, RunStarted, encode_lines
-from runwire.model.request import Caller
-from runwire.store.base import PAGE_BYTES, Chunk, Commit, Head, Store, StoreError
+from runwire.model.events import EVENT, Event, encode_lines
+from runwire.model.snapshot import Snapshot
+from runwire.store.base import PAGE_BYTES, Chunk, Commit, Filter, Head, Store, missing
+from runwire.store.derived import derive, snapshots_of
 
 TAIL_SECONDS = 4.0
 _CHUNKS_PER_COMMIT = 32  # spreads the moves out, so that no commit is slow
@@ -29,6 +30,8 @@ class _Tail(Struct, gc=False):
 class Log:
     def __init__(self, store: Store) -> None:
         self.store = store
+        self.on_notices: Callable[[], None] | None = None  # if set, runs' endings are queued to be announced
+        self._snapshots: list[tuple[str, Snapshot]] = []  # for the next commit
         self._tails: dict[str, _Tail] = {}  # oldest first
         self._full: set[str] = set()
         self._journal_id = 0
@@ -52,10 +55,13 @@ class Log:
     async def append(self, batches: Mapping[str, list[Event]]) -> None:
         """Store numbered events of any threads in one synced commit. If it raises, it may be repeated."""
         encoded = [encode_lines(events) for events in batches.values()]
-        heads = [head for events in batches.values() if (head := _head_after(events))]
+        commit, notices = Commit(), self.on_notices is not None
+        for events in batches.values():
+            derive(events, commit, notices=notices)
         async with self._writing:
             journal_id = self._journal_id + 1
-            await self._commit(Commit(heads, journal=(journal_id, b"".join(encoded))), self._due())
+            commit.journal = journal_id, b"".join(encoded)
+            await self._commit(commit, self._due())
             self._journal_id, self._appended = journal_id, monotonic()
             due = self._appended + TAIL_SECONDS
             for (thread_id, events), lines in zip(batches.items(), encoded, strict=True):
@@ -68,12 +74,20 @@ class Log:
                 chunk.lines += lines
                 if len(chunk.lines) >= PAGE_BYTES:
                     self._full.add(thread_id)
+        if commit.notices and self.on_notices:
+            self.on_notices()
+
+    def keep(self, thread_id: str, snapshot: Snapshot) -> None:
+        self._snapshots.append((thread_id, snapshot))
 
     async def add_threads(self, threads: list[list[Event]]) -> None:
         """Store whole new threads, all or none."""
-        heads = [head for events in threads if (head := _head_after(events))]
+        commit = Commit(chunks=[chunk for events in threads for chunk in _chunks(events)])
+        for events in threads:
+            derive(events, commit)
+            commit.snapshots += [(events[0].thread_id, snapshot) for snapshot in snapshots_of(events)]
         async with self._writing:
-            await self.store.commit(Commit(heads, [chunk for events in threads for chunk in _chunks(events)]))
+            await self.store.commit(commit)
 
     async def read(self, thread_id: str, after: int) -> list[Event]:
         """The next page of events; none at the end."""
@@ -82,10 +96,9 @@ class Log:
             chunks = [tail.chunk]
         else:
             chunks = await self.store.read(thread_id, after)
-        events = [event for chunk in chunks for event in EVENT.decode_lines(chunk.lines)]
-        del events[: max(0, after + 1 - chunks[0].first) if chunks else 0]
+        events = [event for chunk in chunks for event in EVENT.decode_lines(_lines_after(chunk, after))]
         if events and (events[0].seq, events[-1].seq) != (after + 1, after + len(events)):
-            raise StoreError(f"The store is damaged: events of {thread_id} after {after} are missing.")
+            raise missing(thread_id, after)
         return events
 
     async def pages(self, thread_id: str, after: int = 0) -> AsyncIterator[list[Event]]:
@@ -100,9 +113,9 @@ class Log:
             head.seq = max(head.seq, tail.chunk.last)
         return head
 
-    async def heads(self, limit: int, before: tuple[int, str] | None, owner: str | None) -> list[Head]:
+    async def heads(self, limit: int, before: tuple[int, str] | None, filter: Filter) -> list[Head]:
         tails = self._tails.copy()
-        heads = await self.store.heads(limit, before, owner)
+        heads = await self.store.heads(limit, before, filter)
         for head in heads:
             if tail := tails.get(head.id):
                 head.seq = max(head.seq, tail.chunk.last)
@@ -135,7 +148,9 @@ class Log:
             moved = set(moving)
             staying = (tail.journal_id for thread_id, tail in self._tails.items() if thread_id not in moved)
             commit.drop_journal_before = next(staying, self._journal_id + 1)
+        commit.snapshots = self._snapshots[:]
         await self.store.commit(commit)
+        del self._snapshots[: len(commit.snapshots)]
         for thread_id in moving:
             del self._tails[thread_id]
             self._full.discard(thread_id)
@@ -143,6 +158,16 @@ class Log:
 
 def _lines(events: list[Event]) -> bytearray:
     return bytearray(encode_lines(events))
+
+
+def _lines_after(chunk: Chunk, after: int) -> bytes | bytearray:
+    """Finding the ends of lines costs far less than decoding those that are not wanted."""
+    if chunk.first > after:
+        return chunk.lines
+    at = len(chunk.lines) - 1
+    for _ in range(chunk.last - after):
+        at = chunk.lines.rfind(b"\n", 0, at)
+    return chunk.lines[at + 1 :]
 
 
 def _chunks(events: list[Event]) -> Iterator[Chunk]:
@@ -154,21 +179,3 @@ def _chunks(events: list[Event]) -> Iterator[Chunk]:
         chunk.last = event.seq
         chunk.lines += encode_lines([event])
     yield chunk
-
-
-def _head_after(events: list[Event]) -> Head | None:
-    """The thread's row, if these events start or finish a run."""
-    head = None
-    for event in events:
-        if type(event) is RunStarted:
-            head = head or Head(event.thread_id, None, None, "", event.time, 0, owner=_owner(event))
-            head.agent, head.run_id, head.status, head.updated_at = event.agent, event.run_id, "running", event.time
-        elif type(event) is RunFinished:
-            head = head or Head(event.thread_id, None, None, "", event.time, 0)
-            head.run_id, head.status, head.updated_at = event.run_id, event.status, event.time
-    return head
-
-
-def _owner(started: RunStarted) -> str | None:
-    caller = (started.private or {}).get("caller")
-    return Caller(caller.get("user"), caller.get("tenant")).owner if isinstance(caller, dict) else None

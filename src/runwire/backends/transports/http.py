@@ -27,7 +27,7 @@ class Http:
         # A request that meets a closing connection is lost. Where it cannot be repeated, idle ones are soon dropped.
         self._keep_alive = 15 if may_repeat else 1
         self.settings = settings
-        self.proxy = _proxy_for(base)
+        self.proxy = proxy_for(base)
         self._session: aiohttp.ClientSession | None = None
         self._keeper: asyncio.Task[None] | None = None
 
@@ -148,7 +148,7 @@ def _seconds(retry_after: str | None) -> float:
     return 0
 
 
-def _proxy_for(url: URL) -> URL | None:
+def proxy_for(url: URL) -> URL | None:
     """Looked up once; aiohttp's own `trust_env` would do it on a thread for every request."""
     host = url.host or ""
     proxy = urllib.request.getproxies().get(url.scheme.replace("ws", "http"))

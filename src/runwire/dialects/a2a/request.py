@@ -39,7 +39,8 @@ def build(request: Request, target: Target) -> HttpRequest:
         ids |= {"contextId": request.memo.get("context"), "taskId": _paused_task(request)}
     elif earlier := handover.transcript(request):
         parts.insert(0, {"text": f"{earlier}\n\n"})
-    metadata = request.params | _present(instructions=request.instructions, context=request.context)
+    given = _present(instructions=request.instructions, context=request.context, state=request.history.state)
+    metadata = request.params | given
     params = _present(message=_present(**ids) | _message(parts, options), metadata=msgspec.to_builtins(metadata))
     return _call("stream" if options.streaming else "send", options, params)
 

@@ -1,3 +1,4 @@
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -236,8 +237,16 @@ class AgUiDecoder(Decoder):
         writer = self.writer if agent.writer.scope.ended else agent.writer
         schema = asked.response_schema
         kind = "approval" if _is_approval(asked) else "input"
-        data = {key: value for key, value in (("reason", asked.reason), ("expiresAt", asked.expires_at)) if value}
-        writer.ask(kind, asked.id, call=call, message=asked.message, schema=schema, data=data or None)
+        writer.ask(
+            kind,
+            asked.id,
+            call=call,
+            message=asked.message,
+            schema=schema,
+            data={"reason": asked.reason} if asked.reason else None,
+            expires_at=_unix_ms(asked.expires_at),
+            editable=kind == "approval" and "editedArgs" in (schema or {}).get("properties", ()),
+        )
 
     def _count(self, usage: list[Tokens] | Tokens | None) -> None:
         for tokens in usage if isinstance(usage, list) else [usage] if usage else []:
@@ -248,6 +257,14 @@ class AgUiDecoder(Decoder):
 
 def _is_error(name: bytes, event: Event) -> bool:
     return event.type == "RUN_ERROR" or name == b"error" or bool(event.error and not event.type)
+
+
+def _unix_ms(time: Any) -> int | None:
+    try:
+        moment = datetime.fromisoformat(str(time))
+        return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+    except ValueError:
+        return None
 
 
 def _is_approval(asked: Interrupt) -> bool:

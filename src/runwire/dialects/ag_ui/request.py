@@ -108,5 +108,8 @@ def _part(block: Block) -> Json:
 def _resume(asked: Interrupt) -> Json:
     if asked.status != "resolved":
         return {"interruptId": asked.backend_id, "status": "cancelled"}
-    payload = {} if asked.answer is None else {"payload": asked.answer}
+    answer = asked.answer
+    if asked.kind == "approval" and asked.edited is not None:
+        answer = {key: value for key, value in answer.items() if key != "arguments"} | {"editedArgs": asked.edited}
+    payload = {} if answer is None else {"payload": answer}
     return {"interruptId": asked.backend_id, "status": "resolved"} | payload

@@ -48,7 +48,11 @@ def feedback(request: Request, target: Target, given: FeedbackGiven) -> HttpRequ
     roles = [message.role for message in request.history.messages if message.id == given.message_id]
     if roles != ["assistant"] or not (handover.reached_backend(request) and request.memo.get("message")):
         return None
-    body = {"rating": "like" if given.score > 0 else "dislike", "content": given.comment, "user": _user(request)}
+    body = {
+        "rating": given.score and ("like" if given.score > 0 else "dislike"),
+        "content": given.comment,
+        "user": _user(request),
+    }
     return HttpRequest(f"/messages/{_quoted(request.memo['message'])}/feedbacks", body)
 
 
@@ -69,8 +73,10 @@ def _run_workflow(request: Request, options: DifyOptions, files: Files) -> HttpR
 
 
 def _body(request: Request, options: DifyOptions, named: dict[str, Any], files: Files) -> dict[str, Any]:
-    # Any client may send context, so that never overrides the configuration. Params are those that the agent allows.
-    inputs = {item.description: item.value for item in request.context if item.description != "instructions"}
+    # Any client may send state and context, so they never override the configuration.
+    state = request.history.state if isinstance(request.history.state, dict) else {}
+    inputs = state | {item.description: item.value for item in request.context}
+    inputs.pop("instructions", None)
     inputs |= {"instructions": request.instructions} if request.instructions else {}
     inputs |= options.inputs | request.params | named
     return {"inputs": inputs, "files": files, "user": _user(request), "response_mode": "streaming"}

@@ -75,18 +75,18 @@ def _ask_about(
         message=action["description"] if isinstance(action.get("description"), str) else None,
         data=data,
         private={"interrupt": id, "form": form},
+        editable=not isinstance(allowed, list) or "edit" in allowed,
     )
 
 
 def _decision(question: view.Interrupt) -> dict[str, Any]:
-    answer = question.answer if isinstance(question.answer, dict) else {}
     if question.kind != "approval":
         return {"type": "respond", "message": as_text(question.answer)}
     if not question.approved:
-        return {"type": "reject"} | ({"message": as_text(answer["reason"])} if answer.get("reason") else {})
-    if answer.get("arguments") in (None, question.data["arguments"]):
+        return {"type": "reject"} | ({"message": question.reason} if question.reason else {})
+    if question.edited in (None, question.data["arguments"]):
         return {"type": "approve"}
-    return {"type": "edit", "edited_action": {"name": question.data["name"], "args": answer["arguments"]}}
+    return {"type": "edit", "edited_action": {"name": question.data["name"], "args": question.edited}}
 
 
 def _is_action(value: Any) -> bool:

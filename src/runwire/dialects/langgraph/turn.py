@@ -26,7 +26,7 @@ Json = dict[str, Any]
 class Turn:
     thread: str
     checkpoint: str | None
-    input: Json | None  # None if it answers questions
+    input: Json | None  # None if it answers questions, or only goes on
     resume: Any = None
 
 
@@ -56,9 +56,9 @@ def next_turn(request: Request, options: GraphOptions) -> Turn:
         return Turn(thread, head if request.branched else None, None, resume_value(request.answers))
     state = request.history.state if isinstance(request.history.state, dict) else {}
     shared = {key: state[key] for key in options.client_state if key in state}
-    return Turn(
-        thread, head, shared | {options.messages_key: _unseen(request, request.memo.get("seen") if head else None)}
-    )
+    unseen = _unseen(request, request.memo.get("seen") if head else None)
+    # With nothing to add, the graph goes on from its checkpoint, at the nodes that were next.
+    return Turn(thread, head, shared | {options.messages_key: unseen} if unseen or not head else None)
 
 
 def lost() -> RunFailure:

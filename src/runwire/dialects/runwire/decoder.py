@@ -124,6 +124,8 @@ class RunwireDecoder(Decoder):
             message=event.message,
             schema=event.schema,
             data=event.data,
+            expires_at=event.expires_at,
+            editable=event.editable,
         )
 
     def _message_started(self, event: Event) -> None:

@@ -64,7 +64,7 @@ def feedback(request: Request, target: Target, given: FeedbackGiven) -> HttpRequ
     if message is None or message.role != "assistant" or not handover.reached_backend(request):
         return None
     body = {"messageId": (message.private or {}).get("id", message.id), "score": given.score, "comment": given.comment}
-    return HttpRequest(f"{_thread(request, target)}/feedback", body, takes_fields=False)
+    return HttpRequest(f"{_thread(request, target)}/feedback", body | {"tags": given.tags}, takes_fields=False)
 
 
 def _answering(request: Request, target: Target, asked: list[Interrupt]) -> HttpRequest:

@@ -7,7 +7,7 @@ from typing import Any
 
 from runwire.dialects.base import HttpRequest, Target
 from runwire.dialects.prompt import instructions_with_context, media_type_of, result_of, schema_of
-from runwire.dialects.transcript import ToolOptions, Transcript, conversation_id, reason_of
+from runwire.dialects.transcript import ToolOptions, Transcript, conversation_id
 from runwire.dialects.vercel_ui.wire import present
 from runwire.model import jsontext
 from runwire.model.request import Request
@@ -22,13 +22,15 @@ class VercelOptions(ToolOptions):
 
 def build(request: Request, target: Target) -> HttpRequest:
     messages = list(_messages(request, Transcript(request, target.origin)))
-    if instructions := instructions_with_context(request):
+    if instructions := instructions_with_context(request, state=False):
         _instruct(messages, instructions, as_system=bool(target.options and target.options.system_message))
     body: Json = {"id": conversation_id(request), "messages": messages, "trigger": "submit-message"}
     if messages and messages[-1]["role"] == "assistant":
         body["messageId"] = messages[-1]["id"]
     if request.tools:  # no part of the protocol, but where assistant-ui puts them
         body["tools"] = {t.name: {"description": t.description, "parameters": schema_of(t)} for t in request.tools}
+    if request.history.state:  # likewise
+        body["state"] = request.history.state
     return HttpRequest("", request.params | body)
 
 
@@ -105,7 +107,7 @@ def _outcome(call: ToolCall, asked: Interrupt | None) -> Json:
     approval: Json = {}
     if asked and asked.kind == "approval":
         signature = (asked.private or {}).get("signature")
-        answer = present(id=asked.backend_id, approved=asked.approved, reason=reason_of(asked.answer))
+        answer = present(id=asked.backend_id, approved=asked.approved, reason=asked.reason)
         approval = {"approval": answer | present(signature=signature)}
     if call.pending:
         return {"state": "approval-responded" if approval else "input-available"} | approval

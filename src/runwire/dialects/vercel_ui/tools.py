@@ -66,6 +66,7 @@ class Tools:
                     message=chunk.reason,
                     data=chunk.approval_descriptor,
                     private=present(signature=chunk.signature),
+                    editable=not chunk.signature,  # it is over the arguments that were shown
                 )
 
     def _call(self, chunk: Chunk, call: OpenCall | None) -> OpenCall:

@@ -1,6 +1,7 @@
 """One run's events as one AG-UI response. Only the root agent is shown."""
 
 from collections.abc import Collection
+from datetime import UTC, datetime
 
 from runwire.model import events as ev
 from runwire.model.events import Event
@@ -22,11 +23,19 @@ class Encoder:
     """Text and reasoning start with their first delta, so that an empty block makes no empty message."""
 
     def __init__(
-        self, thread_id: str, run_id: str | None, held: Collection[str] = (), surfaces: dict[str, Surface] | None = None
+        self,
+        thread_id: str,
+        run_id: str | None,
+        held: Collection[str] = (),
+        surfaces: dict[str, Surface] | None = None,
+        waiting: Collection[str] = (),
     ) -> None:
-        """`held` are the ids of the messages that the client sent, which it would double if they came back."""
+        """`held` are the ids of the messages that the client sent, which it would double if they came back.
+
+        `surfaces` and the calls that are `waiting` for the client are those from before the run.
+        """
         self._ids = {"threadId": thread_id, "runId": run_id or "history"}
-        self.views: dict[int, View] = {}  # by seq: the thread just after each retry that discards something
+        self.views: dict[int, View] = {}  # by seq: the thread just after each event that is `rewriting`
         self._questions: dict[str, Json] = {}
         self._reasoning: list[str] = []  # that was sent
         self._surfaces = Surfaces(surfaces)
@@ -38,7 +47,8 @@ class Encoder:
         self._openings: dict[str, bytes] = {}  # started block: its frames up to the delta
         self._started: set[str] = set()  # AG-UI's open messages
         self._streaming: dict[str, bool] = {}  # open call: whether any of its arguments were sent
-        self._pending: dict[str, None] = {}
+        self._waiting = waiting
+        self._pending = dict.fromkeys(waiting)
         self._finished = False
 
     def start(self) -> bytes:
@@ -74,6 +84,15 @@ class Encoder:
                 self._add_arguments(call.id, call.arguments_text)
             if call.pending and call.executor == "client":
                 self._pending[call.id] = None
+
+    def rewriting(self, events: list[Event]) -> list[Event]:
+        """AG-UI can take back text, or change a call's arguments, only by sending the whole thread."""
+        return [
+            event
+            for event in events
+            if (type(event) is ev.RunRetrying and event.discarded)
+            or (type(event) is ev.ToolReady and event.tool_call_id in self._waiting)
+        ]
 
     def encode(self, events: list[Event], _shared: object = None) -> bytes:
         """Each reader has an encoder of its own, so none shares what another has encoded."""
@@ -146,6 +165,8 @@ class Encoder:
                 if not self._streaming[event.tool_call_id]:
                     self._add_arguments(event.tool_call_id, as_text(event.arguments))
                 self._end_call(event.tool_call_id)
+            case ev.ToolReady() if view := self.views.pop(event.seq, None):
+                self._restore(view)
             case ev.ToolFinished():
                 self._end_call(event.tool_call_id)
                 self._pending.pop(event.tool_call_id, None)
@@ -254,6 +275,7 @@ def _question(asked: Interrupt | ev.InterruptRaised) -> Json:
         "message": asked.message,
         "toolCallId": asked.tool_call_id,
         "responseSchema": asked.schema,
+        "expiresAt": asked.expires_at and datetime.fromtimestamp(asked.expires_at / 1000, UTC).isoformat(),
         "metadata": None if asked.data is None else {"data": asked.data},
     }
     return {name: value for name, value in fields.items() if value is not None}

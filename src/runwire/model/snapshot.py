@@ -1,0 +1,40 @@
+"""Snapshots: what a fold needs in order to begin in the middle of a thread. They hold no messages."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from runwire.model.events import Namespace
+from runwire.model.surfaces import Surface
+
+
+class Mark(Struct, gc=False):
+    """Where a snapshot stands: between two runs, of which the second is the first child of the other."""
+
+    seq: int
+    runs: int  # how many had started, on any branch
+    ids: bytes  # the digests of those that were new since the mark before
+
+
+class Carry(Struct, omit_defaults=True):
+    """What outlasts the runs before a mark."""
+
+    run_id: str
+    backend: str | None = None
+    states: list[tuple[Namespace, Any]] = []  # the root's, and those of subagents that wait for an answer
+    memos: dict[str, dict[str, Any]] = {}
+    surfaces: dict[str, Surface] = {}
+    has_state: bool = False  # on any branch
+
+
+class Snapshot(Struct):
+    mark: Mark
+    carried: bytes
+
+    def carry(self) -> Carry:
+        """A copy of one's own."""
+        return _CARRY.decode(self.carried)
+
+
+_CARRY = msgspec.json.Decoder(Carry)

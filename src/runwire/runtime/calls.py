@@ -1,0 +1,83 @@
+"""The calls that wait between runs: for a person's yes, for a client's result, or for a run that was cut."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from runwire.model import events as ev
+from runwire.model import jsontext
+from runwire.model.errors import Problem
+from runwire.model.parts import CUT_SHORT
+from runwire.model.tree import Tree
+from runwire.model.view import Interrupt, View
+from runwire.model.writer import Writer
+
+
+@dataclass
+class Done:
+    """What other variants of a run have already done with the calls and answers that it starts from."""
+
+    outcomes: dict[str, tuple[ev.ToolEnding, Any]] = field(default_factory=dict)
+    spent: bool = False  # the answers have been acted on, and an approval is good for one execution
+
+
+def already_done(tree: Tree, started: ev.RunStarted, history: View) -> Done:
+    waiting = {call.id for call in history.tool_calls if call.pending and call.executor != "client"}
+    done, ran = Done(), set()
+    for run_id in tree.children(started.parent_run_id) if waiting else ():
+        for event in tree.own_events(run_id):
+            if type(event) is ev.ToolRunning:
+                ran.add(event.tool_call_id)
+            elif type(event) is ev.ToolFinished and event.tool_call_id in waiting:
+                if event.status in ("success", "failure"):
+                    done.outcomes[event.tool_call_id] = event.status, event.result
+                elif event.tool_call_id in ran:
+                    done.outcomes.setdefault(event.tool_call_id, ("failure", CUT_SHORT))
+    began = history.runs[-1].seq if started.retry_of and history.runs else history.seq
+    output = (m for m in reversed(history.messages) if m.seq > began and "given" not in (m.private or {}))
+    done.spent = bool(done.outcomes) or any(message.role != "user" for message in output)
+    return done
+
+
+def hold_for_approval(writer: Writer) -> None:
+    """As a run ends: ask about the client's calls that the agent's rules guard."""
+    if not (writer.request and writer.request.rules):
+        return
+    asked = {question.tool_call_id for question in writer.ledger.questions}
+    asked |= {question.tool_call_id for question in writer.request.history.interrupts}
+    for call in list(writer.open_calls.values()):
+        if call.executor == "client" and call.id not in asked and writer.request.rule(call.name) == "ask":
+            call.settle()
+            if call.pending:
+                writer.ask("approval", call=call, message=f"Run {call.name}?", private={"rule": True})
+
+
+def waiting(history: View) -> set[str]:
+    """The calls that the client is to run."""
+    return {call.id for call in history.tool_calls if call.pending and call.executor == "client"} - _held(history)
+
+
+def not_waiting(tree: Tree, history: View, call_id: str) -> Problem:
+    if call_id not in tree.ids:
+        return Problem(400, "unknown_call", f"No call {call_id!r} was made in this thread.")
+    why = "has not been approved" if call_id in _held(history) else "is not waiting for a result"
+    return Problem(409, "call_not_waiting", f"The call {call_id!r} {why}.")
+
+
+def take_up_calls(writer: Writer, answers: list[Interrupt], done: Done) -> None:
+    """As a run begins: write what the answers, and the other variants, mean for the calls that wait."""
+    for call in list(writer.open_calls.values()):
+        if call.id in done.outcomes:
+            call.end(*done.outcomes[call.id])
+        elif done.spent and call.executor != "client":
+            call.end("cancelled")
+    for question in answers:
+        if (asked := writer.open_calls.get(question.tool_call_id or "")) is None:
+            continue
+        if question.edited is not None and not jsontext.same(question.edited, asked.arguments):
+            asked.edit(question.edited)
+        if question.is_rules and not question.approved:
+            asked.end("denied" if question.status == "resolved" else "cancelled", question.reason)
+
+
+def _held(history: View) -> set[str | None]:
+    return {question.tool_call_id for question in history.interrupts if question.is_rules and not question.approved}

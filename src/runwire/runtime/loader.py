@@ -1,0 +1,59 @@
+"""Reading as little of a thread as a question about it needs: a snapshot, and the events after it."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from typing import TypeVar
+
+from runwire.model.snapshot import Mark
+from runwire.model.tree import NotLoaded, Tree
+from runwire.runtime.thread import Thread
+from runwire.store.base import StoreError, missing
+from runwire.store.log import Log
+
+T = TypeVar("T")
+
+
+class Loader:
+    def __init__(self, log: Log, thread: Thread, *, at: int | None = None, runs: float = 1) -> None:
+        """The thread up to `at`, or up to now. `runs` is a guess at how many of the newest will be needed."""
+        self.marks: list[Mark] = []
+        self._log = log
+        self._thread = thread
+        self._at = at
+        self._runs = runs
+        self._tree: Tree | None = None
+
+    async def ask(self, question: Callable[[Tree], T]) -> T:
+        """The question is put again, with more of the thread, for as long as it raises `NotLoaded`."""
+        while True:
+            try:
+                tree = await self._caught_up(self._tree or await self._begin())
+            except StoreError:
+                self._thread.check_not_erased()
+                raise
+            self._thread.check_not_erased()
+            try:
+                return question(tree)
+            except NotLoaded as lacking:
+                assert tree.base, "the whole thread is loaded"
+                self._tree, self._runs = None, max(lacking.runs, 2 * len(tree.starts), 2 * self._runs)
+
+    @property
+    def _end(self) -> int:
+        return self._thread.seq if self._at is None else self._at
+
+    async def _begin(self) -> Tree:
+        store, thread_id = self._log.store, self._thread.id
+        self.marks = marks = [m for m in (await store.marks(thread_id) if self._end else ()) if m.seq < self._end]
+        # At least one run follows the last mark.
+        count = bisect_right(marks, marks[-1].runs + 1 - self._runs, key=lambda mark: mark.runs) if marks else 0
+        base = await store.snapshot(thread_id, marks[count - 1]) if count else None
+        self._tree = Tree((), base, b"".join([mark.ids for mark in marks[:count]]))
+        return self._tree
+
+    async def _caught_up(self, tree: Tree) -> Tree:
+        while tree.seq < (end := self._end):
+            if not (events := await self._log.read(self._thread.id, tree.seq)):
+                raise missing(self._thread.id, tree.seq)
+            tree.extend(events[: end - tree.seq])
+        return tree

@@ -1,0 +1,55 @@
+"""What the log keeps of a run's request, so that it can be retried, resumed and replayed."""
+
+from typing import Any
+
+import msgspec
+
+from runwire.model import events as ev
+from runwire.model.reducer import Reducer
+from runwire.model.request import Caller, Context, Request
+from runwire.model.writer import Writer
+
+_FIELDS = ("instructions", "context", "tools", "params", "branched", "rules", "question_timeout")
+_HOOK = "/context"  # a memo of the runtime's own, so that what stays the same from turn to turn is logged once
+
+
+def record(request: Request) -> dict[str, Any]:
+    """The private side of `run.started`. The caller's headers are never stored."""
+    private = {name: value for name in _FIELDS if (value := getattr(request, name))}
+    if request.caller.user is not None:
+        private["caller"] = {"user": request.caller.user, "tenant": request.caller.tenant}
+    return private
+
+
+def add_context(request: Request, writer: Writer, items: list[Context]) -> None:
+    """What the agent's hook gave."""
+    lane = writer.fork()
+    lane.memo_key = _HOOK
+    lane.remember(items=items or None)
+    request.context = _joined(items, request.context)
+
+
+def request_of(started: ev.RunStarted, history: Reducer) -> Request:
+    """An earlier run's request. With an empty `history`, its context is the client's alone."""
+    recorded = started.private or {}
+    fields = {"thread_id": started.thread_id, "run_id": started.run_id, "history": history.view().as_sent()}
+    request = msgspec.convert(fields | {name: recorded[name] for name in _FIELDS if name in recorded}, Request)
+    request.caller, request.memo = Caller(**recorded.get("caller", {})), dict(history.memos[""])
+    request.context = _joined(msgspec.convert(history.memos[_HOOK].get("items", []), list[Context]), request.context)
+    return request
+
+
+def brief(request: Request, writer: Writer, history: Reducer, started: ev.RunStarted) -> None:
+    """Give the backend what the log holds once the run's input is in it."""
+    view, spent = history.view(), "spent" in (started.private or {})
+    request.history = view.as_sent()
+    asked = (question for question in view.interrupts if question.run_id == started.parent_run_id and not spent)
+    request.answers = [question for question in asked if not question.is_rules]
+    writer.ledger.memos.update({key: dict(memo) for key, memo in history.memos.items()})
+    request.memo, writer.request = writer.memo, request
+
+
+def _joined(servers: list[Context], clients: list[Context]) -> list[Context]:
+    """A client cannot pass off its own words as the server's."""
+    named = {item.description.strip().lower() for item in servers}
+    return servers + [item for item in clients if item.description.strip().lower() not in named]

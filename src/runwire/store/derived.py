@@ -1,0 +1,78 @@
+"""What a store keeps beside the events in order to find things. All of it follows from them."""
+
+from runwire.model import events as ev
+from runwire.model.events import Event
+from runwire.model.request import Caller
+from runwire.model.snapshot import Snapshot
+from runwire.model.tree import RUNS_BETWEEN_SNAPSHOTS, NotLoaded, Tree
+from runwire.store.base import Commit, Head, Notice
+
+_NOTED = {ev.RunStarted, ev.RunFinished, ev.InterruptRaised, ev.InterruptResolved, ev.ThreadUpdated}
+_TITLE = 80  # characters
+
+
+def derive(events: list[Event], commit: Commit, *, notices: bool = False) -> None:
+    """Add what follows from one thread's next events."""
+    head = None
+    for event in events:
+        if type(event) not in _NOTED:
+            continue
+        match event:
+            case ev.RunStarted() | ev.RunFinished():
+                if head is None:
+                    commit.heads.append(head := Head(event.thread_id, None, None, "", event.time, 0))
+                head.run_id, head.updated_at = event.run_id, event.time
+                if isinstance(event, ev.RunFinished):
+                    head.status = event.status
+                    commit.notices += [Notice(event.thread_id, event.run_id, event.seq)] if notices else []
+                else:
+                    head.agent, head.status = event.agent, "running"
+                if event.seq == 1:
+                    head.owner, head.title = _owner(event), _title(events)
+            case ev.InterruptRaised():
+                commit.asked.append(event)
+            case ev.InterruptResolved():
+                commit.settled.append(event)
+            case ev.ThreadUpdated():
+                commit.labels.append(event)
+
+
+def snapshots_of(events: list[Event]) -> list[Snapshot]:
+    """For a whole thread that was made elsewhere."""
+    taken: list[Snapshot] = []
+    newest, runs, due = None, 0, RUNS_BETWEEN_SNAPSHOTS
+    for event in events:
+        if type(event) is not ev.RunStarted:
+            continue
+        if runs >= due and event.parent_run_id == newest:
+            last = taken[-1].mark.runs if taken else 0
+            if snapshot := _snapshot_before(event, events, taken):
+                taken.append(snapshot)
+            # Each try folds all since the last, so those that come to nothing must get rarer.
+            due = runs + (RUNS_BETWEEN_SNAPSHOTS if snapshot else (runs - last) // 4)
+        newest, runs = event.run_id, runs + 1
+    return taken
+
+
+def _snapshot_before(start: ev.RunStarted, events: list[Event], taken: list[Snapshot]) -> Snapshot | None:
+    back = 1
+    while True:
+        base = taken[-back] if back <= len(taken) else None
+        earlier = b"".join(snapshot.mark.ids for snapshot in taken[: len(taken) - back + 1]) if base else b""
+        tree = Tree(events[base.mark.seq if base else 0 : start.seq - 1], base, earlier)
+        try:
+            return tree.snapshot(tree.history(start), taken[-1].mark if taken else None)
+        except NotLoaded:
+            back *= 2
+
+
+def _owner(started: Event) -> str | None:
+    caller = (started.private or {}).get("caller")
+    return Caller(caller.get("user"), caller.get("tenant")).owner if isinstance(caller, dict) else None
+
+
+def _title(events: list[Event]) -> str | None:
+    """Until it is given one, a thread is called by its first words."""
+    first = next((event.delta for event in events if type(event) is ev.BlockDelta), "")
+    words = " ".join(first[: 10 * _TITLE].split())
+    return f"{words[: _TITLE - 1]}…" if len(words) > _TITLE else words or None
