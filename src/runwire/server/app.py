@@ -8,7 +8,7 @@ from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route
+from starlette.routing import Route, WebSocketRoute
 
 from runwire.model.errors import Problem
 from runwire.model.events import AnyEvent
@@ -22,6 +22,7 @@ from runwire.server.callers import Callers, Identify
 from runwire.server.http import json_response, problem_response
 from runwire.server.openapi import Operation, describe
 from runwire.server.streams import Streams
+from runwire.server.websocket import WebSocketApi
 from runwire.store.base import StoreError
 
 _THREAD = "/v1/threads/{threadId}"
@@ -68,8 +69,9 @@ def create_app(runtime: Runtime, streams: Streams, identify: Identify | None, or
         Operation("GET", "/openapi.json", describe_api, answer=anything),
     ]
     cors = Middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"])
+    routes = [Route(operation.path, operation.handler, methods=[operation.method]) for operation in operations]
     return Starlette(
-        routes=[Route(operation.path, operation.handler, methods=[operation.method]) for operation in operations],
+        routes=[*routes, WebSocketRoute("/v1/ws", WebSocketApi(runtime, streams, callers, origins))],
         middleware=[cors] if origins else [],
         exception_handlers=dict.fromkeys((Problem, HTTPException, StoreError, Exception), refuse),
     )

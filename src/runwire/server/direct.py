@@ -1,4 +1,4 @@
-"""A way for a response to write to its connection without waking its task.
+"""A way for a response or a WebSocket to write to its connection without waking its task.
 
 A wake-up climbs through every ASGI layer and back, which costs more than the write. runwire's own server offers
 this as an ASGI extension; under any other server, streams use `send`.
@@ -7,6 +7,7 @@ this as an ASGI extension; under any other server, streams use `send`.
 from collections.abc import Callable
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 WRITE_NOW = "runwire.write_now"
 WriteNow = Callable[[bytes], bool]  # adds to a chunked body that has begun; False if the connection is now backed up
@@ -27,3 +28,18 @@ class DirectHttp(HttpToolsProtocol):
             return False
         transport.write(b"%x\r\n%b\r\n" % (len(body), body))
         return not self.flow.write_paused
+
+
+class DirectWebSocket(WebSocketsSansIOProtocol):
+    async def run_asgi(self) -> None:
+        self.scope["extensions"][WRITE_NOW] = {
+            "write": self._write_now,
+            "unsent": self.transport.get_write_buffer_size,
+            "abort": self.transport.abort,
+        }
+        await super().run_asgi()
+
+    def _write_now(self, text: bytes) -> None:
+        if not self.close_sent and not self.transport.is_closing():
+            self.conn.send_text(text)
+            self.transport.writelines(self.conn.data_to_send())

@@ -23,7 +23,7 @@ from runwire.server import config as configuration
 from runwire.server.app import create_app
 from runwire.server.callers import Identify
 from runwire.server.config import Config
-from runwire.server.http import problem_response
+from runwire.server.guard import refuse
 from runwire.server.streams import Streams
 from runwire.store.sqlite import SqliteStore
 
@@ -95,9 +95,9 @@ class Runwire:
             await Router(lifespan=self.lifespan)(scope, receive, send)
         elif self._app:
             await self._app(scope, receive, send)
-        elif scope["type"] == "http":
+        else:
             detail = "runwire is not open. Give its `lifespan` to the host, as in FastAPI(lifespan=wire.lifespan)."
-            await problem_response(Problem(503, "not_open", detail))(scope, receive, send)
+            await refuse(Problem(503, "not_open", detail), scope, receive, send)
 
     @contextmanager
     def _draining_on_signals(self) -> Iterator[None]:

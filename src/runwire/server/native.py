@@ -10,20 +10,20 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from runwire.model.errors import Problem
-from runwire.model.events import Event, FeedbackGiven, RunEnding
+from runwire.model.events import FeedbackGiven, RunEnding
 from runwire.model.jsontext import encode
-from runwire.model.reducer import States
 from runwire.model.request import Id, Start
 from runwire.model.selector import Selector
 from runwire.protocols import native
+from runwire.protocols.websocket import Count
 from runwire.runtime.runtime import Runtime
-from runwire.runtime.thread import Encodings, Reader, Thread
+from runwire.runtime.thread import Reader, Thread
 from runwire.server.callers import Callers
 from runwire.server.http import json_response, read_body, read_query
+from runwire.server.reading import open_reader, reaching, selecting
 from runwire.server.streams import EventStream, Streams
 from runwire.store.base import Head
 
-Count = Annotated[int, Meta(ge=0, le=2**53)]
 PageSize = Annotated[int, Meta(ge=1, le=1000)]
 
 # No blank line follows: once they have seen an id, some parsers take a comment and a blank line for an empty event.
@@ -104,16 +104,15 @@ class NativeApi:
         """A thread's events after a cursor, as SSE with `seq` as the id. `Last-Event-ID` overrides `after`."""
         query, resumed = read_query(request, EventsQuery), _last_event_id(request)
         selector, after = query.selector(), query.after if resumed is None else resumed
-        thread = _reaching(await self._thread(request), after)
-        last = thread.seq if query.follow == "false" or request.method == "HEAD" else None
-        reader = Reader(self._runtime.log, thread, after, last=last, stay=query.follow == "true")
+        thread = await self._thread(request)
+        reader = open_reader(self._runtime, thread, after, "false" if request.method == "HEAD" else query.follow)
         return await self._stream(thread, reader, selector)
 
     async def read_thread(self, request: Request) -> Response:
         """A branch's view and its cursor, newest page first."""
         query = read_query(request, ViewQuery)
         selector = query.selector()
-        thread = _reaching(await self._thread(request), query.at or 0)
+        thread = reaching(await self._thread(request), query.at or 0)
         tree = await self._runtime.tree(thread, thread.seq if query.at is None else query.at)
         if query.run is not None and query.run not in tree.starts:
             raise Problem(404, "unknown_run", f"There is no run {query.run!r} in this thread.")
@@ -154,23 +153,11 @@ class NativeApi:
         if "text/event-stream" in request.headers.get("accept", "").lower():
             after = started.before if started.is_new else max(started.before, resumed or 0)
             reader = started.reader(self._runtime.log, after, started.run_id)
-            return await self._stream(_reaching(started.thread, after), reader, selector)
+            return await self._stream(reaching(started.thread, after), reader, selector)
         return json_response(RunAccepted(start.thread_id, started.run_id, started.before), 202)
 
     async def _stream(self, thread: Thread, reader: Reader, selector: Selector) -> Response:
-        states = States()
-        if selector.wants_values:
-            earlier = Reader(self._runtime.log, thread, 0, last=reader.cursor)
-            while events := await earlier.next():
-                states.follow(events)
-
-        def encode_events(events: list[Event], shared: Encodings) -> bytes:
-            if selector.wants_values:  # each such reader keeps its own states current
-                return native.frames(selector.select(events, states))
-            if selector not in shared:
-                shared[selector] = native.frames(selector.select(events))
-            return shared[selector]
-
+        encode_events = await selecting(self._runtime, thread, reader.cursor, selector, native.frames)
         return EventStream(self._streams, reader, encode_events, ping=_PING)
 
 
@@ -188,10 +175,3 @@ def _last_event_id(request: Request) -> int | None:
         return msgspec.convert(header, Count, strict=False) if header else None
     except msgspec.ValidationError:
         raise Problem(400, "invalid_cursor", "Last-Event-ID must be the seq of an event.") from None
-
-
-def _reaching(thread: Thread, cursor: int) -> Thread:
-    if cursor > thread.seq:
-        detail = f"The cursor {cursor} is past the thread's end, {thread.seq}. Load the thread again, and use its seq."
-        raise Problem(400, "cursor_past_end", detail)
-    return thread

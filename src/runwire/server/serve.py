@@ -15,9 +15,10 @@ from uvicorn.loops.auto import auto_loop_factory
 
 from runwire.backends.settings import ConfigError
 from runwire.backends.transports.http import is_loopback
-from runwire.server.direct import DirectHttp
+from runwire.server.direct import DirectHttp, DirectWebSocket
 from runwire.server.guard import LocalOnly
 from runwire.server.library import Runwire
+from runwire.server.websocket import MAX_MESSAGE
 
 _BACKLOG = 4096
 _FAREWELL_SECONDS = 1  # for readers to take the last events
@@ -53,7 +54,10 @@ class _Server(uvicorn.Server):
         settings = uvicorn.Config(
             LocalOnly(wire, wire.config.origins),
             http=DirectHttp,
-            ws="none",
+            ws=DirectWebSocket,
+            ws_max_size=MAX_MESSAGE,
+            ws_per_message_deflate=False,  # it would be paid for each reader, in CPU and in memory
+            ws_ping_interval=None,  # the sweep sends heartbeats, with no timer for each connection
             lifespan="off",
             log_config=None,
             access_log=False,

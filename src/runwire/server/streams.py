@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from typing import Protocol
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
@@ -17,25 +18,33 @@ logger = logging.getLogger("runwire")
 
 _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
 _SLICE = 256 << 10
-_STALLED_SWEEPS = 8  # a reader that takes nothing for four heartbeats is dropped, and can resume from its cursor
+STALLED_SWEEPS = 8  # a reader that takes nothing for four heartbeats is dropped, and can resume from its cursor
+
+
+class Stream(Protocol):
+    def sweep(self) -> None:
+        """Called twice in each heartbeat."""
+
+    def close(self) -> None:
+        """End after what is already committed."""
 
 
 class Streams:
-    """The open responses. One sweep serves their heartbeats and timeouts, so that none needs a timer."""
+    """The open responses and sockets. One sweep serves their heartbeats and timeouts, so that none needs a timer."""
 
     def __init__(self, heartbeat: float) -> None:
-        self.open: set[EventStream] = set()
-        self._heartbeat = heartbeat
+        self.open: set[Stream] = set()
+        self.heartbeat = heartbeat
 
     async def sweep(self) -> None:
         while True:
-            await asyncio.sleep(self._heartbeat / 2)
+            await asyncio.sleep(self.heartbeat / 2)
             for stream in self.open:
                 stream.sweep()
 
     def close(self) -> None:
         for stream in self.open:
-            stream.reader.stop(at_once=False)
+            stream.close()
 
 
 class EventStream(Response):
@@ -88,10 +97,13 @@ class EventStream(Response):
 
     def sweep(self) -> None:
         self._quiet += 1
-        if self._quiet == _STALLED_SWEEPS:
+        if self._quiet == STALLED_SWEEPS:
             self._deadline.reschedule(0)
         elif self._quiet > 1:
             self.reader.nudge()
+
+    def close(self) -> None:
+        self.reader.stop(at_once=False)
 
     async def _follow(self, send: Send) -> None:
         body, self._first = self._first or self._ping, b""  # a first byte at once, for proxies
