@@ -120,6 +120,17 @@ async def flood(exchange, count=300):
     exchange.finish()
 
 
+async def write_history(gateway, upstream, thread, count):
+    """One delta to a commit, so that the log's pages have their usual size."""
+    async with gateway.live(thread=thread) as feed:
+        exchange = await upstream.next()
+        for n in range(count):
+            exchange.say(f"{n:<100000}")
+            await feed.until(lambda event: len(event.get("delta", "")) == 100_000)
+        exchange.finish()
+        await feed.until(None)
+
+
 async def test_subscriptions_come_change_and_go(gateway, upstream, dial):
     await gateway.post()
     exchange, ws = await upstream.next(), await dial(gateway)
@@ -343,12 +354,7 @@ async def test_a_stalled_reader_holds_up_nobody_and_loses_nothing(gateway, upstr
 
 
 async def test_a_stalled_readers_memory_does_not_grow_with_its_subscriptions(gateway, upstream, dial):
-    async with gateway.live() as feed:
-        exchange = await upstream.next()
-        for n in range(50):  # one at a time, so that the pages have their usual size
-            exchange.say(f"{n:>100000}")
-            await feed.until_text(str(n))
-        exchange.finish()
+    await write_history(gateway, upstream, "t", 50)
     ws, server = await dial(gateway, window=65536), psutil.Process(gateway.process.pid)
     ws.connection.transport.pause_reading()
     before = server.memory_info().rss
@@ -377,14 +383,11 @@ async def test_a_reader_that_never_reads_is_dropped(serve, mount, upstream, dial
 
 
 async def test_a_long_history_does_not_starve_the_others(gateway, upstream, dial):
-    await gateway.post(thread="long")
-    await flood(await upstream.next())
-    await gateway.events("long", channels="lifecycle")
+    await write_history(gateway, upstream, "long", 300)
     await gateway.post()
-    exchange, ws = await upstream.next(), await dial(gateway, window=65536)
+    ws = await dial(gateway, window=65536)
     await ws.subscribe("long", "long")
     await ws.subscribe("live")
-    exchange.say("Now")
     await gateway.cancel((await gateway.view())["runs"][0]["id"])
     while not ws.events["live"] or ws.events["live"][-1]["type"] != "run.finished":
         await ws.next()
