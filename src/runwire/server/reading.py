@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from runwire.model.errors import Problem
 from runwire.model.events import Event
-from runwire.model.reducer import States
 from runwire.model.selector import Selector
+from runwire.model.tree import Tree
 from runwire.runtime.runtime import Runtime
 from runwire.runtime.thread import Encodings, Reader, Thread
 
@@ -27,7 +27,7 @@ async def selecting(
 ) -> Callable[[list[Event], Encodings], bytes]:
     """Makes the function that selects from each batch after the cursor, and encodes the result with `write`."""
     if selector.wants_values:  # each such reader keeps its own states current
-        states = await _states_at(runtime, thread, after)
+        states = await runtime.loader(thread, at=after).ask(Tree.states)
         return lambda events, _: write(selector.select(events, states))
     form = (write, selector)
 
@@ -37,10 +37,3 @@ async def selecting(
         return body
 
     return encode
-
-
-async def _states_at(runtime: Runtime, thread: Thread, cursor: int) -> States:
-    states, earlier = States(), Reader(runtime.log, thread, 0, last=cursor)
-    while events := await earlier.next():
-        states.follow(events)
-    return states
