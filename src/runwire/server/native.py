@@ -1,28 +1,26 @@
 """The routes that start, follow, answer and stop runs."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 
 from runwire.model.errors import Problem
-from runwire.model.events import Event, FeedbackGiven
-from runwire.model.reducer import States
+from runwire.model.events import FeedbackGiven
 from runwire.model.request import Id, Retry, Start
 from runwire.model.selector import Selector
-from runwire.model.tree import Tree
 from runwire.protocols import native
+from runwire.protocols.websocket import Count
 from runwire.runtime import remarks
 from runwire.runtime.runtime import Runtime
-from runwire.runtime.thread import Encodings, Reader, Thread
+from runwire.runtime.thread import Reader, Thread
 from runwire.server.callers import Callers
 from runwire.server.http import json_response, read_body, read_query
+from runwire.server.reading import open_reader, reaching, selecting
 from runwire.server.streams import EventStream, Streams
-
-Count = Annotated[int, Meta(ge=0, le=2**53)]
 
 # No blank line follows: once they have seen an id, some parsers take a comment and a blank line for an empty event.
 _PING = b": ping\n"
@@ -107,9 +105,8 @@ class NativeApi:
         """A thread's events after a cursor, as SSE with `seq` as the id. `Last-Event-ID` overrides `after`."""
         query, resumed = read_query(request, EventsQuery), _last_event_id(request)
         selector, after = query.selector(), query.after if resumed is None else resumed
-        thread = reaching(await self._thread(request), after)
-        last = thread.seq if query.follow == "false" or request.method == "HEAD" else None
-        reader = Reader(self._runtime.log, thread, after, last=last, stay=query.follow == "true")
+        thread = await self._thread(request)
+        reader = open_reader(self._runtime, thread, after, "false" if request.method == "HEAD" else query.follow)
         return await self._stream(thread, reader, selector)
 
     async def cancel_run(self, request: Request) -> Response:
@@ -130,17 +127,7 @@ class NativeApi:
         return json_response(RunAccepted(start.thread_id, started.run_id, started.before), 202)
 
     async def _stream(self, thread: Thread, reader: Reader, selector: Selector) -> Response:
-        states = States()
-        if selector.wants_values:
-            states = await self._runtime.loader(thread, at=reader.cursor).ask(Tree.states)
-
-        def encode_events(events: list[Event], shared: Encodings) -> bytes:
-            if selector.wants_values:  # each such reader keeps its own states current
-                return native.frames(selector.select(events, states))
-            if selector not in shared:
-                shared[selector] = native.frames(selector.select(events))
-            return shared[selector]
-
+        encode_events = await selecting(self._runtime, thread, reader.cursor, selector, native.frames)
         return EventStream(self._streams, reader, encode_events, ping=_PING)
 
 
@@ -158,10 +145,3 @@ def _last_event_id(request: Request) -> int | None:
         return msgspec.convert(header, Count, strict=False) if header else None
     except msgspec.ValidationError:
         raise Problem(400, "invalid_cursor", "Last-Event-ID must be the seq of an event.") from None
-
-
-def reaching(thread: Thread, cursor: int) -> Thread:
-    if cursor > thread.seq:
-        detail = f"The cursor {cursor} is past the thread's end, {thread.seq}. Load the thread again, and use its seq."
-        raise Problem(400, "cursor_past_end", detail)
-    return thread
