@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from runwire.backends.adapter import Adapter as Adapter
     from runwire.backends.adapter import Past as Past
-    from runwire.backends.function.calls import ToolError as ToolError
+    from runwire.backends.function.errors import ToolError as ToolError
     from runwire.backends.function.run import Run as Run
     from runwire.backends.remote import Remote as Remote
     from runwire.model.errors import Problem as Problem
@@ -29,7 +29,7 @@ _HOMES = {
     "Run": "backends.function.run",
     "RunFailure": "model.errors",
     "Runwire": "server.library",
-    "ToolError": "backends.function.calls",
+    "ToolError": "backends.function.errors",
     "Writer": "model.writer",
 }
 __all__ = [

@@ -1,8 +1,9 @@
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-from runwire.backends.function.journal import Journal, Paused
+from runwire.backends.function.journal import Journal
 from runwire.backends.function.run import Run
+from runwire.backends.function.tasks import Paused
 from runwire.model.errors import RunFailure
 from runwire.model.request import Request
 from runwire.model.writer import Writer

@@ -9,17 +9,14 @@ from typing import Any
 
 import msgspec
 
-from runwire.backends.function.journal import Paused
+from runwire.backends.function.errors import ToolError
+from runwire.backends.function.tasks import Paused
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.parts import OpenCall
 from runwire.model.writer import Writer
 
 current_call: ContextVar[OpenCall | None] = ContextVar("current_call", default=None)
-
-
-class ToolError(Exception):
-    """Fails a call with a message that the model and the user may see. Other exceptions show only their type."""
 
 
 class AskedInTool(RunFailure):

@@ -26,8 +26,10 @@ def seen_from(view: View, namespace: Namespace, alone: bool) -> View:
     while root and root[-1].role != "user":
         root.pop()
     own = [replace(message, namespace=()) for message in view.messages if message.namespace == namespace]
+    depth = len(namespace)
+    below = [m for m in view.messages if len(m.namespace) > depth and m.namespace[:depth] == namespace]
     state = next((subagent.state for subagent in view.subagents if subagent.namespace == namespace), None)
-    return replace(view, messages=root + own, state=state or {})
+    return replace(view, messages=root + own + below, state=state or {})
 
 
 def without_preamble(view: View) -> View:

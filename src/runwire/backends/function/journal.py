@@ -14,18 +14,12 @@ from collections import Counter
 from contextvars import ContextVar
 from typing import Any
 
+from runwire.backends.function.tasks import Paused
 from runwire.model.errors import RunFailure
 
 Json = dict[str, Any]
 
 _ALL = -1  # a stretch that reached its next step, so that everything in it has been shown
-
-
-class Paused(BaseException):
-    """Ends the function until a person or the client has answered. `except Exception` does not stop it."""
-
-    def __bool__(self) -> bool:
-        return False  # `gather(..., return_exceptions=True)` may put it where an approval is expected
 
 
 class Strand:
@@ -89,7 +83,7 @@ class Journal:
         strand = Strand(strand) if first else strand
         if strand.frozen or self._closed:
             raise Paused
-        group = _digest(stretch.key, kind, name)
+        group = digest(stretch.key, kind, name)
         key = self._unique(group, content) if first else group
         if first:
             await self._claim(group, key, name or kind)
@@ -141,10 +135,10 @@ class Journal:
         return stretch
 
     def _unique(self, *parts: object) -> str:
-        key = _digest(*parts)
+        key = digest(*parts)
         self._counts[key] += 1
         return f"{key}{self._counts[key]}"
 
 
-def _digest(*parts: object) -> str:
+def digest(*parts: object) -> str:
     return hashlib.blake2b(ascii(parts).encode(), digest_size=8).hexdigest()

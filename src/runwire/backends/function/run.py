@@ -8,10 +8,11 @@ from msgspec.structs import replace
 
 from runwire.backends.function import history, relay, sdk
 from runwire.backends.function.calls import AskedInTool, current_call, perform, plain
-from runwire.backends.function.journal import Journal, Json, Paused
+from runwire.backends.function.journal import Journal, Json
 from runwire.backends.function.output import Output
 from runwire.backends.function.relay import Reply
 from runwire.backends.function.steps import Steps, is_done
+from runwire.backends.function.tasks import Paused
 from runwire.dialects.transcript import reason_of
 from runwire.model import jsontext
 from runwire.model.errors import failure_from

@@ -1,19 +1,18 @@
-import asyncio
 import inspect
 from collections.abc import Callable
 from copy import deepcopy
 from typing import Any
 
 from pydantic import BaseModel
-from pydantic_ai import DeferredToolRequests, ExternalToolset, RunContext, ToolDefinition
-from pydantic_ai.agent import AbstractAgent, AgentRunResult
+from pydantic_ai import DeferredToolRequests, ExternalToolset, ToolDefinition
+from pydantic_ai.agent import AbstractAgent
 from pydantic_ai.capabilities import ReinjectSystemPrompt
 from pydantic_ai.exceptions import ModelHTTPError, UsageLimitExceeded
 from pydantic_ai.ui import StateHandler
 from pydantic_ai.usage import RunUsage, UsageLimits
 
 from runwire.backends.pydantic_ai.history import ORIGIN, History
-from runwire.backends.pydantic_ai.recorder import Recorder, current
+from runwire.backends.pydantic_ai.recorder import Recorder
 from runwire.backends.settings import ConfigError, imported
 from runwire.dialects import failures
 from runwire.dialects.prompt import SAMPLING, instructions_with_context, schema_of
@@ -40,9 +39,13 @@ class PydanticAI:
 
     async def generate(self, request: Request, writer: Writer) -> None:
         writer.origin = ORIGIN
+        output_type = deferrable(self._agent)
+        if request.tools and not _defers(output_type or self._agent.output_type):
+            message = "To take the client's tools, this agent needs DeferredToolRequests in its output_type."
+            raise RunFailure("unsupported_input", message)
         deps = await self._dependencies(request)
         history, usage = History(request), RunUsage()
-        recorder = Recorder(writer, {tool.name for tool in request.tools}, usage, history.last_response)
+        recorder = Recorder(writer, history, usage)
         tools = [
             ToolDefinition(name=t.name, description=t.description, parameters_json_schema=schema_of(t))
             for t in request.tools
@@ -56,7 +59,7 @@ class PydanticAI:
                     deferred_tool_results=history.deferred,
                     instructions=instructions_with_context(request),
                     deps=deps,
-                    output_type=self._output_type(request),
+                    output_type=output_type,
                     toolsets=[ExternalToolset(tools)] if tools else None,
                     model_settings=settings or None,
                     conversation_id=request.thread_id,
@@ -68,62 +71,39 @@ class PydanticAI:
                     capabilities=[ReinjectSystemPrompt(), recorder],
                 )
         except (ModelHTTPError, UsageLimitExceeded) as error:
-            raise _failure(error) from None
+            raise failure_of(error) from None
         recorder.finish(result.output, deps)
 
     async def _dependencies(self, request: Request) -> Any:
         deps = self._deps(request) if self._deps else None
         deps = await deps if inspect.isawaitable(deps) else deps
-        if isinstance(deps, StateHandler) and (state := request.history.state):
-            is_model = isinstance(deps.state, BaseModel)
-            deps.state = type(deps.state).model_validate(deepcopy(state)) if is_model else deepcopy(state)
+        give_state(deps, request.history.state)
         return deps
 
-    def _output_type(self, request: Request) -> Any:
-        """To wait for a person or a client, the agent must be allowed to end with `DeferredToolRequests`."""
-        own, agent = self._agent.output_type, self._agent
-        if isinstance(own, list | tuple) and DeferredToolRequests in own:
-            return None
-        while hasattr(agent, "wrapped"):
-            agent = agent.wrapped
-        if not getattr(agent, "_output_validators", None):  # pydantic-ai refuses another type beside them
-            return [own, DeferredToolRequests]
-        if request.tools:
-            message = "To take the client's tools, this agent needs DeferredToolRequests in its output_type."
-            raise RunFailure("unsupported_input", message)
-        return None
+
+def give_state(deps: Any, state: Any) -> None:
+    if isinstance(deps, StateHandler) and state:
+        is_model = isinstance(deps.state, BaseModel)
+        deps.state = type(deps.state).model_validate(deepcopy(state)) if is_model else deepcopy(state)
 
 
-async def delegate(
-    ctx: RunContext[Any], agent: AbstractAgent[Any, Any], prompt: Any, **options: Any
-) -> AgentRunResult[Any]:
-    """From a tool: `agent.run(prompt, **options)`, shown as a subagent of that call. Outside runwire it only runs."""
-    options = {"usage": ctx.usage, "infer_name": False, **options}
-    result: AgentRunResult[Any]
-    parent = current.get()
-    if parent is None:
-        result = await agent.run(prompt, **options)
-        return result
-    recorder = parent.subagent(agent.name or ctx.tool_name or "agent", ctx.tool_call_id)
-    options["capabilities"] = [*(options.get("capabilities") or ()), recorder]
-    try:
-        with recorder.recording():
-            result = await agent.run(prompt, **options)
-    except asyncio.CancelledError:
-        recorder.writer.cancel()
-        raise
-    except Exception as error:
-        recorder.writer.fail(_failure(error))
-        raise
-    if not isinstance(result.output, DeferredToolRequests):  # those are for the tool to deal with
-        recorder.finish(result.output, options.get("deps"))
-    recorder.writer.complete()
-    return result
+def deferrable(agent: AbstractAgent[Any, Any], output_type: Any = None) -> Any:
+    """The `output_type` for a run that may end with `DeferredToolRequests`, to wait for a person or a client."""
+    wanted = output_type or agent.output_type
+    while hasattr(agent, "wrapped"):
+        agent = agent.wrapped
+    if _defers(wanted) or getattr(agent, "_output_validators", None):  # pydantic-ai refuses another type beside them
+        return output_type
+    return [wanted, DeferredToolRequests]
 
 
-def _failure(error: Exception) -> RunFailure:
+def failure_of(error: Exception) -> RunFailure:
     if isinstance(error, ModelHTTPError):
         return failures.reported(str(error.body), error.status_code)
     if isinstance(error, UsageLimitExceeded):
         return RunFailure("agent_error", "The agent reached one of its usage limits.", cause=str(error))
     return failure_from(error, "A pydantic-ai agent")
+
+
+def _defers(output_type: Any) -> bool:
+    return isinstance(output_type, list | tuple) and DeferredToolRequests in output_type

@@ -7,6 +7,8 @@ from typing import Any
 from pydantic_ai import DeferredToolResults, ToolDenied
 from pydantic_ai import messages as ai
 
+from runwire.backends.function.journal import digest
+from runwire.backends.pydantic_ai import kept
 from runwire.dialects.prompt import NOT_RUN, media_type_of, result_of
 from runwire.dialects.transcript import Transcript, reason_of
 from runwire.model import jsontext
@@ -27,9 +29,9 @@ def load(dumped: Any) -> Any:
     return ai.ModelMessagesTypeAdapter.validate_json(jsontext.encode([dumped]))[0]
 
 
-def reply_key(message_id: str) -> str:
-    """Where the memo has what the model was told after that response, beyond what readers see."""
-    return f"reply:{message_id}"
+def call_key(response_id: str | None, call_id: str) -> str:
+    """Names a call in questions and subagents' ids. A model may reuse its ids, and a private call is not logged."""
+    return digest(response_id, call_id)
 
 
 class History:
@@ -37,7 +39,9 @@ class History:
         self.messages: list[ai.ModelMessage] = []
         self.prompt: list[ai.UserContent] | str | None = None
         self.last_response: str | None = None
-        self._request = request
+        self.unapproved: set[str] = set()  # calls that are let through only to take up their subagents
+        self.request = request
+        self._kept = kept.replies(request)
         self._transcript = Transcript(request, ORIGIN)
         self._deferred = DeferredToolResults()
         said = [message for message in self._transcript.messages() if not (message.private or {}).get("output")]
@@ -74,27 +78,39 @@ class History:
     def _reply(
         self, message: Message, response: ai.ModelResponse, calls: dict[str, ToolCall], is_last: bool
     ) -> Iterator[ai.ModelRequestPart]:
-        kept = [part for dumped in self._request.memo.get(reply_key(message.id), ()) for part in load(dumped).parts]
-        results = {part.tool_call_id: part for part in kept if isinstance(part, ai.ToolReturnPart)}
+        told = [part for dumped in self._kept.get(message.id, ()) for part in load(dumped).parts]
+        results = {part.tool_call_id: part for part in told if isinstance(part, ai.ToolReturnPart)}
         for part in response.tool_calls:
             id, call = part.tool_call_id, calls.get(part.tool_call_id)
             if id in results:
                 yield results[id]
-            elif not (is_last and (call is None or call.pending) and self._defer(id)):
+            elif not (is_last and (call is None or call.pending) and self._defer(message, id, call)):
                 outcome = _OUTCOMES.get(call.status if call else "", "interrupted")
                 content = result_of(call) if call and not call.pending else NOT_RUN
                 yield ai.ToolReturnPart(part.tool_name, content, id, outcome=outcome)
-        yield from (part for part in kept if not isinstance(part, ai.ToolReturnPart))
+        yield from (part for part in told if not isinstance(part, ai.ToolReturnPart))
 
-    def _defer(self, call_id: str) -> bool:
-        """Hand the agent the answer that its call waits for, if this run has one."""
-        asked = next((a for a in self._request.answers if (a.private or {}).get("call") == call_id), None)
-        if asked and asked.kind == "approval":
+    def _defer(self, message: Message, id: str, call: ToolCall | None) -> bool:
+        """Hand the agent the answer that its call waits for, if there is one."""
+        key, view, answers = call_key(message.id, id), self.request.history, self.request.answers
+        if call is None and not answers:  # only they can tell that a private call has not been run yet
+            return False
+        asked = next((q for q in reversed(view.interrupts) if (q.private or {}).get("call") == key), None)
+        waiting = (subagent.namespace[-1] for subagent in view.subagents if subagent.status == "interrupted")
+        if any(step.partition(":")[2].startswith(key) for step in waiting):
+            self._deferred.approvals[id] = True
+            if not (asked and asked.approved):
+                self.unapproved.add(id)
+        elif asked is None:
+            return False
+        elif asked.kind != "approval":
+            self._deferred.calls[id] = asked.answer if asked.status == "resolved" else NOT_RUN
+        elif asked.approved:
+            self._deferred.approvals[id] = True
+        else:
             reason = reason_of(asked.answer)
-            self._deferred.approvals[call_id] = asked.approved or (ToolDenied(reason) if reason else False)
-        elif asked:
-            self._deferred.calls[call_id] = asked.answer if asked.status == "resolved" else NOT_RUN
-        return asked is not None
+            self._deferred.approvals[id] = ToolDenied(reason) if reason else False
+        return True
 
 
 def _filled(part: Any, blocks: list[Block], calls: dict[str, ToolCall]) -> Any:

@@ -2,52 +2,46 @@
 
 from collections.abc import AsyncIterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
-from pydantic_ai import DeferredToolRequests, RunContext
+from pydantic_ai import AbstractToolset, DeferredToolRequests, RunContext
 from pydantic_ai import messages as ai
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.ui import StateHandler
 from pydantic_ai.usage import RunUsage
 
-from runwire.backends.pydantic_ai.history import dump, reply_key
+from runwire.backends.pydantic_ai import kept
+from runwire.backends.pydantic_ai.delegation import Delegation, Unapproved
+from runwire.backends.pydantic_ai.history import History, call_key, dump
 from runwire.backends.pydantic_ai.response import Response, plain, shown_result
 from runwire.model.events import Usage
 from runwire.model.writer import Writer
 
-current: ContextVar["Recorder | None"] = ContextVar("recorder", default=None)
-
 
 class Recorder(AbstractCapability[Any]):
-    def __init__(
-        self, writer: Writer, client_tools: set[str], usage: RunUsage | None = None, last_response: str | None = None
-    ) -> None:
+    def __init__(self, writer: Writer, history: History, usage: RunUsage | None = None) -> None:
         """A subagent has no `usage` of its own: it adds to its parent's."""
         self.writer = writer
-        self._client_tools = client_tools
+        self._history = history
+        self._client_tools = {tool.name for tool in history.request.tools}
+        self._delegating: set[str] = set()  # the calls that wait for a subagent
         self._usage, self._tally = usage, writer.meter() if usage is not None else Usage()
         self._response: Response | None = None
-        self._last_response = last_response
+        self._last_response = history.last_response
         self._has_text = False
         self._calls = {c.backend_id: c for c in writer.open_calls.values() if c.namespace == writer.namespace}
 
     @contextmanager
     def recording(self) -> Iterator[None]:
-        token = current.set(self)
         try:
-            yield
+            with Delegation(self.writer).entered():
+                yield
         except Exception:
             if self._response and self._response.whole:  # it was the run that failed, not this response
                 self._end_response()
             raise
         finally:
-            current.reset(token)
             self._count()
-
-    def subagent(self, name: str, call_id: str | None) -> "Recorder":
-        writer = self.writer.subagent(name, None, self._calls.get(call_id))
-        return Recorder(writer, set())
 
     async def wrap_run_event_stream(
         self, ctx: RunContext[Any], *, stream: AsyncIterable[ai.AgentStreamEvent]
@@ -75,10 +69,24 @@ class Recorder(AbstractCapability[Any]):
         self.writer.stopped(reason if reason == "length" or reason == "content_filter" else "stop", reason)
         return response
 
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
+        return Unapproved(toolset, self._history.unapproved) if self._history.unapproved else None
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ai.ToolCallPart, tool_def: Any, args: Any, handler: Any
+    ) -> Any:
+        self._end_response()
+        id = call.tool_call_id
+        delegation = Delegation(self.writer, self._calls.get(id), call_key(self._last_response, id))
+        try:
+            return await delegation.run_tool(lambda: handler(args))
+        finally:
+            if delegation.subagents.waits:
+                self._delegating.add(id)
+
     async def before_tool_execute(
         self, ctx: RunContext[Any], *, call: ai.ToolCallPart, tool_def: Any, args: Any
     ) -> Any:
-        self._end_response()
         if running := self._calls.get(call.tool_call_id):
             running.running()
         await self.writer.outbox.drain()  # so that a crash cannot hide that it ran
@@ -92,7 +100,7 @@ class Recorder(AbstractCapability[Any]):
             for part in output.approvals:
                 self._ask("approval", part, f"Run {part.tool_name}?")
             for part in output.calls:
-                if part.tool_name not in self._client_tools:
+                if part.tool_name not in self._client_tools and part.tool_call_id not in self._delegating:
                     self._ask("input", part, f"What is the result of {part.tool_name}?")
             if output.calls and not writer.asking:
                 writer.stopped("tool_calls")
@@ -128,9 +136,9 @@ class Recorder(AbstractCapability[Any]):
             self._end_response()
         elif isinstance(event, ai.ToolResultEvent):
             self._end_response()
-            self._read_result(event.part)
             if content := getattr(event, "content", None):
                 self._keep(ai.UserPromptPart(content))
+            self._read_result(event.part)
             self._share_state(deps)
         elif isinstance(event, ai.ToolAvailabilityDeltaEvent | ai.CapabilityLoadDeltaEvent):
             self._keep(event.part)
@@ -145,22 +153,21 @@ class Recorder(AbstractCapability[Any]):
             self.writer.answer(call, *shown_result(part))
 
     def _keep(self, part: ai.ModelRequestPart) -> None:
-        """For what the model is told and the log's public side cannot give back."""
-        if self._last_response and self._usage:
-            key = reply_key(self._last_response)
-            self.writer.remember(**{key: [*self.writer.memo.get(key, ()), dump(ai.ModelRequest([part]))]})
+        if self._last_response:
+            kept.add_reply(self.writer, self._last_response, dump(ai.ModelRequest([part])))
 
     def _ask(self, kind: str, part: ai.ToolCallPart, message: str) -> None:
         call = self._calls.get(part.tool_call_id)
         data = None if call else plain(part.args_as_dict())  # nobody can answer for a call that they cannot see
-        self.writer.ask(kind, call=call, message=message, data=data, private={"call": part.tool_call_id})
+        private = {"call": call_key(self._last_response, part.tool_call_id)}
+        self.writer.ask(kind, call=call, message=message, data=data, private=private)
 
     def _end_response(self) -> None:
         response, self._response = self._response, None
         if response:
             self._calls.update(response.calls.items())
             self._last_response, self._has_text = response.id, response.has_text
-            response.end()
+            response.end(kept.hand_over(self.writer) if self._usage else {})
             self._count()
 
     def _discard_response(self) -> None:

@@ -80,7 +80,7 @@ class Response:
             slot.block.close()
             slot.block = None
 
-    def end(self) -> None:
+    def end(self, private: dict[str, Any]) -> None:
         slots = [slot for _, slot in sorted(self._slots.items())]
         cited = {
             (getattr(source, "url", None), source.title): None
@@ -94,7 +94,7 @@ class Response:
             self._settle(slot)
         response = replace(self.whole or ai.ModelResponse([]), parts=[_emptied(slot) for slot in slots])
         dumped = {key: value for key, value in dump(response).items() if value is not None}
-        self._writer.end_message({"response": dumped, "blocks": [slot.blocks for slot in slots]})
+        self._writer.end_message({"response": dumped, "blocks": [slot.blocks for slot in slots], **private})
 
     def discard(self) -> None:
         for call in self.calls.values():
