@@ -134,7 +134,7 @@ async def test_a_run_that_is_still_going_is_retried_by_cancelling_it(host, upstr
 
 async def test_a_backend_that_cannot_branch_says_so(host, upstream):
     upstream.answer(sse({"text": "A"}, "[DONE]"))
-    options = {"request": {"q": "{{input}}", "id": "{{thread_id}}"}, "rules": [{"text": "text"}]}
+    options = {"request": {"q": "{{input}}", "id": "{{thread_id}}"}, "rules": [{"text": "{{text}}"}]}
     client = await host(Remote(dialect="mapped", url=upstream.url, options=options))
     await client.run(runId="r")
     view = await client.settled(await client.retry("r"))

@@ -7,6 +7,7 @@ Whatever happened in the log (a stop, a failure, another provider), the turns ob
 - Calls whose arguments never became whole are left out.
 - Reasoning, private data and the provider's own tools appear only for the provider that made them.
 - An assistant turn never ends in reasoning.
+- A retry from the end of an answer asks the model to continue, since several refuse to have the last word.
 - An earlier attachment that the provider cannot take, or that came with a run that it refused, is a note.
 - Earlier input that was too long for the model is cut short.
 """
@@ -172,6 +173,8 @@ def _turns(request: Request, origin: str, takes: Callable[[Piece], bool]) -> lis
                 turns[-1].private, turns[-1].own = turn.private, turn.own
             elif turn.pieces:
                 turns.append(turn)
+    if turns and turns[-1].role == "assistant" and request.history.runs[-1].retry_of:
+        turns.append(Turn("user", [Piece("text", "Continue.")]))
     return turns
 
 

@@ -32,9 +32,7 @@ def already_done(tree: Tree, started: ev.RunStarted, history: View) -> Done:
                     done.outcomes[event.tool_call_id] = event.status, event.result
                 elif event.tool_call_id in ran:
                     done.outcomes.setdefault(event.tool_call_id, ("failure", CUT_SHORT))
-    began = history.runs[-1].seq if started.retry_of and history.runs else history.seq
-    output = (m for m in reversed(history.messages) if m.seq > began and "given" not in (m.private or {}))
-    done.spent = bool(done.outcomes) or any(message.role != "user" for message in output)
+    done.spent = bool(done.outcomes) or _inherits_work(tree, started, history)
     return done
 
 
@@ -81,3 +79,13 @@ def take_up_calls(writer: Writer, answers: list[Interrupt], done: Done) -> None:
 
 def _held(history: View) -> set[str | None]:
     return {question.tool_call_id for question in history.interrupts if question.is_rules and not question.approved}
+
+
+def _inherits_work(tree: Tree, started: ev.RunStarted, history: View) -> bool:
+    own = {call.id for call in history.tool_calls if call.executor != "client"}
+    return any(
+        (type(event) is ev.MessageStarted and event.role != "user" and "given" not in (event.private or {}))
+        or (type(event) is ev.ToolFinished and event.status != "cancelled" and event.tool_call_id in own)
+        for event in (tree.events_of(started.retry_of) if started.retry_of else ())
+        if event.seq <= (started.from_seq or 0)
+    )
