@@ -260,6 +260,25 @@ def slow(**options):
     return chain(begin, count).compile(**options)
 
 
+def steps(**options):
+    """Three nodes that speak. The second waits for the test."""
+
+    async def say(*script):
+        return {"messages": [await Stub(script=lambda _: script).ainvoke("go")], "turns": 1}
+
+    async def first(state):
+        await note(state["messages"][0].text, "first")
+        return await say("first")
+
+    async def second(state):
+        return await say("second", gate(state["messages"][0].text))
+
+    async def third(state):
+        return await say(f"third after {state['turns']}")
+
+    return chain(first, second, third, state=Counted).compile(**options)
+
+
 class Durable:
     """`slow` with a checkpointer on disk, which can only be made in a running loop."""
 
@@ -283,5 +302,5 @@ class Durable:
         await self._made().resume(request, past)
 
 
-BUILDERS = (awkward, chat, whoami, research, parallel, approvals, approvals_per_call, breakpoints, broken, slow)
+BUILDERS = (awkward, chat, whoami, research, parallel, approvals, approvals_per_call, breakpoints, broken, slow, steps)
 globals().update({f"served_{build.__name__}": build() for build in BUILDERS})

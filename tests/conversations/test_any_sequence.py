@@ -84,7 +84,7 @@ class Conversation(RuleBasedStateMachine):
         backend = Backend("main", as_adapter(loop) if looping else self.model)
         self.agent = Agent("default", [backend], rules={"pay": "ask"}, budget=Budget(turns))
         self.folder, self.runner = tempfile.TemporaryDirectory(), asyncio.Runner()
-        self.often = patch.multiple("runwire.model.tree", RUNS_BETWEEN_SNAPSHOTS=1, _SNAPSHOT_BYTES_AN_EVENT=1000)
+        self.often = patch.multiple("runwire.model.tree", TURNS_BETWEEN_SNAPSHOTS=1, _SNAPSHOT_BYTES_AN_EVENT=1000)
         self.often.start()
         self.open()
         self.send((0, "whole"), "reject")

@@ -15,6 +15,7 @@ from runwire.model.view import Interrupt, Message, View
 Id = Annotated[str, Meta(pattern=r"^(?!\.+$)[^\x00-\x20\x7f/]+(?![\s\S])", max_length=256)]
 MediaUrl = Annotated[str, Meta(pattern=r"^(https?://|gs://|s3://|data:[\w.+-]+/[\w.+-]+(;[\w.+=-]+)*;base64,)")]
 IfBusy = Literal["reject", "cancel", "queue"]
+Count = Annotated[int, Meta(ge=0, le=2**53)]
 Title = Annotated[str, Meta(min_length=1, max_length=1000)]
 Rule = Literal["allow", "ask", "deny"]
 

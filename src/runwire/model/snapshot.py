@@ -13,7 +13,7 @@ class Mark(Struct, gc=False):
     """Where a snapshot stands: between two runs, of which the second is the first child of the other."""
 
     seq: int
-    runs: int  # how many had started, on any branch
+    turns: int  # how many had begun, on any branch
     ids: bytes  # the digests of those that were new since the mark before
 
 

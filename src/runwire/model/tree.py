@@ -16,16 +16,16 @@ from runwire.model.snapshot import Carry, Mark, Snapshot
 from runwire.model.surfaces import old_surfaces
 from runwire.model.view import Run, View
 
-RUNS_BETWEEN_SNAPSHOTS = 8
+TURNS_BETWEEN_SNAPSHOTS = 8
 _SNAPSHOT_BYTES_AN_EVENT = 8  # so that snapshots together grow no faster than the log, however large the state
 _NOT_INHERITED = (ev.RunFinished, ev.InterruptRaised, ev.InterruptResolved)
 
 
 class NotLoaded(Exception):
-    """The answer lies before the tree's snapshot. `runs` is how many of the newest it takes at least, if known."""
+    """The answer lies before the tree's snapshot. `turns` is how many of the newest it takes at least, if known."""
 
-    def __init__(self, runs: float = 0) -> None:
-        self.runs = runs
+    def __init__(self, turns: float = 0) -> None:
+        self.turns = turns
 
 
 class Tree:
@@ -34,6 +34,7 @@ class Tree:
         carry = base.carry() if base else None
         self.base = base
         self.seq = base.mark.seq if base else 0
+        self.turns = 0  # here, on any branch
         self.starts: dict[str, ev.RunStarted] = {}  # oldest first
         self.ids = Ids(earlier=earlier)
         self.questions: dict[str, ev.InterruptRaised] = {}
@@ -161,11 +162,11 @@ class Tree:
 
     def snapshot(self, history: Reducer, last: Mark | None) -> Snapshot | None:
         """One for the present end, if it is due. `history` is the current branch, which a run is about to continue."""
-        seq, runs = (last.seq, last.runs) if last else (0, 0)
-        count = (self.base.mark.runs if self.base else 0) + len(self.starts)
-        if count - runs < RUNS_BETWEEN_SNAPSHOTS or old_surfaces(
-            history.view().messages
-        ):  # A2UI 0.8 needs its messages
+        seq, turns = (last.seq, last.turns) if last else (0, 0)
+        count = (self.base.mark.turns if self.base else 0) + self.turns
+        if count - turns < TURNS_BETWEEN_SNAPSHOTS:
+            return None
+        if old_surfaces(history.view().messages):  # a surface in A2UI 0.8 is rebuilt from its messages
             return None
         carried = jsontext.encode(structs.replace(history.carry(), has_state=self.has_state))
         if len(carried) > (self.seq - seq) * _SNAPSHOT_BYTES_AN_EVENT:
@@ -193,10 +194,16 @@ class Tree:
                 self.starts[event.run_id] = event
                 self._children[event.parent_run_id].append(event.run_id)
                 self._events[event.run_id] = []
+            case ev.MessageStarted():
+                self.turns += begins_turn(event)
             case ev.InterruptRaised():
                 self.questions[event.interrupt_id] = event
             case ev.StatePatched():
                 self.has_state = self.has_state or bool(event.patch)
+
+
+def begins_turn(event: Event) -> bool:
+    return type(event) is ev.MessageStarted and event.role == "user" and not event.namespace
 
 
 def input_messages(events: list[Event]) -> list[str]:

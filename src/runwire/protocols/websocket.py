@@ -1,15 +1,13 @@
 """The messages of runwire's WebSocket."""
 
-from typing import Annotated, Literal
+from typing import Literal
 
-from msgspec import Meta, Raw, Struct
+from msgspec import Raw, Struct
 
 from runwire.model.events import Event, Record
 from runwire.model.jsontext import encode
-from runwire.model.request import Id
+from runwire.model.request import Count, Id
 from runwire.model.selector import Selector
-
-Count = Annotated[int, Meta(ge=0, le=2**53)]
 
 
 class Addressed(Struct):

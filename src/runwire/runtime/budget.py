@@ -20,9 +20,9 @@ class Budget:
     tokens: int | None = None
 
     @property
-    def runs(self) -> float:
-        """A guess at how many runs must be read."""
-        return self.turns or (1 if self.tokens else inf)
+    def reach(self) -> float:
+        """How many turns must be read, or 0 if only their sizes can tell."""
+        return self.turns or (0 if self.tokens else inf)
 
     def kept_turns(self, history: View, inputs: list[Input], *, whole: bool) -> int | None:
         """None if all fit. The newest always stays. `whole` says whether `history` goes back to the start."""
@@ -33,7 +33,7 @@ class Budget:
                 if kept and (kept == self.turns or room < 0):
                     return kept
         if not whole:
-            raise NotLoaded(self.runs)
+            raise NotLoaded(self.reach)
         return None
 
 

@@ -14,13 +14,13 @@ T = TypeVar("T")
 
 
 class Loader:
-    def __init__(self, log: Log, thread: Thread, *, at: int | None = None, runs: float = 1) -> None:
-        """The thread up to `at`, or up to now. `runs` is a guess at how many of the newest will be needed."""
+    def __init__(self, log: Log, thread: Thread, *, at: int | None = None, turns: float = 0) -> None:
+        """The thread up to `at`, or up to now. `turns` is a guess at how many of the newest will be needed."""
         self.marks: list[Mark] = []
         self._log = log
         self._thread = thread
         self._at = at
-        self._runs = runs
+        self._turns = turns
         self._tree: Tree | None = None
 
     async def ask(self, question: Callable[[Tree], T]) -> T:
@@ -36,7 +36,7 @@ class Loader:
                 return question(tree)
             except NotLoaded as lacking:
                 assert tree.base, "the whole thread is loaded"
-                self._tree, self._runs = None, max(lacking.runs, 2 * len(tree.starts), 2 * self._runs)
+                self._tree, self._turns = None, max(lacking.turns or 2 * tree.turns, 2 * self._turns, 1)
 
     @property
     def _end(self) -> int:
@@ -45,8 +45,7 @@ class Loader:
     async def _begin(self) -> Tree:
         store, thread_id = self._log.store, self._thread.id
         self.marks = marks = [m for m in (await store.marks(thread_id) if self._end else ()) if m.seq < self._end]
-        # At least one run follows the last mark.
-        count = bisect_right(marks, marks[-1].runs + 1 - self._runs, key=lambda mark: mark.runs) if marks else 0
+        count = bisect_right(marks, marks[-1].turns - self._turns, key=lambda mark: mark.turns) if marks else 0
         base = await store.snapshot(thread_id, marks[count - 1]) if count else None
         self._tree = Tree((), base, b"".join([mark.ids for mark in marks[:count]]))
         return self._tree

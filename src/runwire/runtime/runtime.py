@@ -104,14 +104,14 @@ class Runtime:
             raise _unknown(thread_id)
         return thread
 
-    def loader(self, thread: Thread, *, at: int | None = None, runs: float = 1) -> Loader:
-        return Loader(self.log, thread, at=at, runs=runs)
+    def loader(self, thread: Thread, *, at: int | None = None, turns: float = 0) -> Loader:
+        return Loader(self.log, thread, at=at, turns=turns)
 
     async def start(self, start: Start) -> Started:
         """Return once `run.started` is committed. Raises `Problem`, having changed nothing."""
         agent = None if start.agent is None else agent_named(self.agents, start.agent)
         thread = await self.thread(start.thread_id, start.caller, may_be_new=agent is not None)
-        loader = self.loader(thread, runs=agent.budget.runs if agent else 1)
+        loader = self.loader(thread, turns=agent.budget.reach if agent else 0)
 
         def decide(tree: Tree) -> Started | tuple[Tree, Plan, Launch | None]:
             if start.run_id and tree.has_run(start.run_id):

@@ -35,7 +35,7 @@ class AgUiApi:
             encoder = Encoder(thread.id, following, held, started.inherited.surfaces, started.inherited.waiting)
             first = encoder.start()
         else:
-            view = await self._runtime.loader(thread, runs=inf).ask(lambda tree: tree.view(EVERYTHING, following))
+            view = await self._runtime.loader(thread, turns=inf).ask(lambda tree: tree.view(EVERYTHING, following))
             last = view.runs[-1] if view.runs else None
             following = last.id if last and last.status == "running" else None
             cursor, encoder = view.seq, Encoder(thread.id, following or given.run_id)
@@ -45,7 +45,7 @@ class AgUiApi:
 
         async def prepare(events: list[Event]) -> None:
             for event in encoder.rewriting(events):
-                loader = self._runtime.loader(thread, at=event.seq, runs=inf)
+                loader = self._runtime.loader(thread, at=event.seq, turns=inf)
                 encoder.views[event.seq] = await loader.ask(lambda tree: tree.view(EVERYTHING))
 
         return EventStream(

@@ -10,10 +10,9 @@ from starlette.responses import Response
 
 from runwire.model.errors import Problem
 from runwire.model.events import FeedbackGiven
-from runwire.model.request import Id, Retry, Start
+from runwire.model.request import Count, Id, Retry, Start
 from runwire.model.selector import Selector
 from runwire.protocols import native
-from runwire.protocols.websocket import Count
 from runwire.runtime import remarks
 from runwire.runtime.runtime import Runtime
 from runwire.runtime.thread import Reader, Thread

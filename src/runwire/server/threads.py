@@ -11,10 +11,9 @@ from starlette.responses import Response
 
 from runwire.model.errors import Problem
 from runwire.model.jsontext import encode
-from runwire.model.request import Labels
+from runwire.model.request import Count, Labels
 from runwire.model.tree import Tree
 from runwire.model.view import Run
-from runwire.protocols.websocket import Count
 from runwire.runtime import remarks
 from runwire.runtime.runtime import Runtime
 from runwire.server.callers import Callers
@@ -68,7 +67,7 @@ class ThreadsApi:
         query, runtime = read_query(request, ViewQuery), self._runtime
         selector = query.selector()
         thread = reaching(await runtime.thread(thread_id_of(request), await self._callers.of(request)), query.at or 0)
-        loader = runtime.loader(thread, at=thread.seq if query.at is None else query.at, runs=1 + query.limit / 2)
+        loader = runtime.loader(thread, at=thread.seq if query.at is None else query.at, turns=query.limit / 2)
         page = await loader.ask(lambda tree: tree.page(selector, query.run, query.limit, query.before))
         if head := await runtime.log.head(thread.id):
             page.title, page.metadata = head.title, head.metadata or {}

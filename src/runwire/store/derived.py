@@ -4,7 +4,7 @@ from runwire.model import events as ev
 from runwire.model.events import Event
 from runwire.model.request import Caller
 from runwire.model.snapshot import Snapshot
-from runwire.model.tree import RUNS_BETWEEN_SNAPSHOTS, NotLoaded, Tree
+from runwire.model.tree import TURNS_BETWEEN_SNAPSHOTS, NotLoaded, Tree, begins_turn
 from runwire.store.base import Commit, Head, Notice
 
 _NOTED = {ev.RunStarted, ev.RunFinished, ev.InterruptRaised, ev.InterruptResolved, ev.ThreadUpdated}
@@ -40,17 +40,18 @@ def derive(events: list[Event], commit: Commit, *, notices: bool = False) -> Non
 def snapshots_of(events: list[Event]) -> list[Snapshot]:
     """For a whole thread that was made elsewhere."""
     taken: list[Snapshot] = []
-    newest, runs, due = None, 0, RUNS_BETWEEN_SNAPSHOTS
+    newest, turns, due = None, 0, TURNS_BETWEEN_SNAPSHOTS
     for event in events:
+        turns += begins_turn(event)
         if type(event) is not ev.RunStarted:
             continue
-        if runs >= due and event.parent_run_id == newest:
-            last = taken[-1].mark.runs if taken else 0
+        if turns >= due and event.parent_run_id == newest:
+            last = taken[-1].mark.turns if taken else 0
             if snapshot := _snapshot_before(event, events, taken):
                 taken.append(snapshot)
             # Each try folds all since the last, so those that come to nothing must get rarer.
-            due = runs + (RUNS_BETWEEN_SNAPSHOTS if snapshot else (runs - last) // 4)
-        newest, runs = event.run_id, runs + 1
+            due = turns + (TURNS_BETWEEN_SNAPSHOTS if snapshot else 1 + (turns - last) // 4)
+        newest = event.run_id
     return taken
 
 

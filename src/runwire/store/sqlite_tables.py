@@ -25,7 +25,7 @@ CREATE TABLE chunks (
     PRIMARY KEY (thread, last)
 );
 CREATE TABLE snapshots (
-    thread INTEGER NOT NULL, seq INTEGER NOT NULL, runs INTEGER NOT NULL, ids BLOB NOT NULL, carried BLOB NOT NULL,
+    thread INTEGER NOT NULL, seq INTEGER NOT NULL, turns INTEGER NOT NULL, ids BLOB NOT NULL, carried BLOB NOT NULL,
     PRIMARY KEY (thread, seq)
 );
 CREATE TABLE questions (
@@ -84,7 +84,7 @@ def write(db: Db, commit: Commit, packer: Packer) -> None:
         )
         each(
             f"INSERT OR REPLACE INTO snapshots VALUES ({_KEY}, ?, ?, ?, ?)",
-            [(id, s.mark.seq, s.mark.runs, s.mark.ids, pack(s.carried)) for id, s in commit.snapshots],
+            [(id, s.mark.seq, s.mark.turns, s.mark.ids, pack(s.carried)) for id, s in commit.snapshots],
         )
         each(
             f"INSERT OR REPLACE INTO questions VALUES ({_KEY}, ?, ?, ?)",
@@ -151,7 +151,7 @@ def running(db: Db) -> list[str]:
 
 
 def marks(db: Db, thread_id: str) -> list[Mark]:
-    query = f"SELECT seq, runs, ids FROM snapshots WHERE thread = {_KEY} ORDER BY seq"
+    query = f"SELECT seq, turns, ids FROM snapshots WHERE thread = {_KEY} ORDER BY seq"
     return [Mark(*row) for row in db.execute(query, (thread_id,))]
 
 
