@@ -12,6 +12,7 @@ from typing import get_args
 import msgspec
 import pytest
 
+from runwire import Runwire
 from runwire.backends.settings import BackendSettings
 from runwire.model import events as ev
 from runwire.server import config
@@ -94,9 +95,9 @@ async def test_the_python_agents_of_the_manual_answer(host, upstream, tmp_path, 
 def test_configuration_examples(page, tmp_path, monkeypatch):
     for example in examples(page, "toml"):
         for name in re.findall(r'_env = "(\w+)"', example):
-            monkeypatch.setenv(name, "key")
+            monkeypatch.setenv(name, "a2V5" * 8)
         (tmp_path / "runwire.toml").write_text(example)
-        assert config.build_agents(config.load(tmp_path / "runwire.toml"))
+        assert Runwire(config=tmp_path / "runwire.toml", identify=None).agents
 
 
 def test_every_setting_is_described():

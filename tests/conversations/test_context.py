@@ -9,7 +9,7 @@ from runwire.dialects import registry
 from tests.conversations.helpers import calling, model_agent, result, sent, texts
 from tests.dialects.test_any_dialect import samples
 from tests.support.gateway import command
-from tests.support.streams import chat_answer
+from tests.support.streams import chat_answer, sse
 
 PICTURE = "UElDVFVSRQ=="
 
@@ -79,3 +79,16 @@ async def test_a_budget_of_tokens_never_cuts_the_newest_turn(host, upstream):
     for said, turns in (("a" * 200, 1), ("b", 2), ("中" * 40, 2), ("d" * 1000, 1), ("e", 1), ("f", 2)):
         await client.run(said)
         assert (len(sent(upstream)), sent(upstream)[-1]) == (2 * turns - 1, said)
+
+
+async def test_a_mapping_places_context_and_attachments(host, upstream):
+    upstream.answer(sse({"text": "ok"}, "[DONE]"))
+    form = {"files": "{{attachments}}", "about": "{{context}}", "doc": "{{state.doc}}"}
+    backend = Remote(dialect="mapped", url=upstream.url, options={"request": form, "rules": [{"text": "{{text}}"}]})
+    client = await host(Agent(backend, context_hook=profile), as_ada)
+    await client.run([{"kind": "file", "url": "https://example.com/a.pdf"}], state={"doc": 1})
+    assert upstream.exchanges[0].body == {
+        "files": [{"url": "https://example.com/a.pdf", "mediaType": "application/pdf", "name": None}],
+        "about": [{"description": "Profile", "value": "of-ada"}],
+        "doc": 1,
+    }

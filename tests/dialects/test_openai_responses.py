@@ -3,6 +3,7 @@ import re
 
 import pytest
 
+from runwire import Remote
 from runwire.dialects import registry
 from runwire.model import events as ev
 from runwire.model.errors import RunFailure
@@ -485,6 +486,24 @@ def test_a_request_for_approval_interrupts_and_does_not_go_back_unanswered():
     talk = after(response(*reasoning(0), *whole(1, {"type": "mcp_approval_request", "id": "r", "name": "erase"})))
     assert talk.view.runs[0].finish == "interrupt"
     assert kinds(sent(talk.say("On"))) == ["message"]
+
+
+@pytest.mark.parametrize("then", ["called", "cut", "refused"])
+async def test_a_providers_request_for_approval_is_a_question(host, upstream, then):
+    asking = {"type": "mcp_approval_request", "id": "r", "name": "erase", "server_label": "s", "arguments": "{}"}
+    called = asking | {"type": "mcp_call", "id": "c", "approval_request_id": "r", "output": "gone"}
+    second = {"called": response(*whole(0, called)), "cut": b"", "refused": answer("No.")}[then]
+    upstream.answer(response(*whole(0, asking)), second, answer("Bye."))
+    client = await host(Remote(dialect=NAME, url=upstream.url, model="m"))
+    await client.run()
+    (question,) = (await client.view())["interrupts"]
+    assert (question["kind"], question["data"]["name"], question.get("editable")) == ("approval", "erase", None)
+    await client.settled(await client.answer(question["id"], {"approved": then != "refused"}))
+    await client.run()
+    _, answering, later = (exchange.body["input"] for exchange in upstream.exchanges)
+    reply = {"type": "mcp_approval_response", "approval_request_id": "r", "approve": then != "refused"}
+    assert answering[1:] == [asking, reply]
+    assert (reply in later) == (then != "cut")
 
 
 def test_the_request():

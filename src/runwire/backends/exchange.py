@@ -168,7 +168,8 @@ class Exchange:
     def _may_repeat(self, writer: Writer, reader: BodyReader | None) -> bool:
         """An agent or a provider's tool may have had side effects, and a response that can be resumed lives on."""
         lives_on = reader and reader.has_records and writer.memo.get("checkpoint")
-        return self._dialect.is_model and not lives_on and all(call.executor != "provider" for call in writer.calls)
+        may_have_run = self._request.answers or any(call.executor == "provider" for call in writer.calls)
+        return self._dialect.is_model and not lives_on and not may_have_run
 
     def _reader(self, writer: Writer) -> BodyReader:
         def keep(opening: list[Record]) -> None:

@@ -24,7 +24,7 @@ from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.events import BlockKind, Executor, Private, Role
 from runwire.model.request import Context, Request, Tool
-from runwire.model.view import Block, Message, ToolCall
+from runwire.model.view import Block, Interrupt, Message, ToolCall
 
 NOT_RUN = "The call was cancelled and has no result."
 NO_RESULT = {"denied": "The user did not allow this call.", "failure": "The call failed.", "cancelled": NOT_RUN}
@@ -53,6 +53,8 @@ class Piece:
     media_type: str = ""
     name: str | None = None
     private: Private = field(default_factory=dict)
+    asked: Interrupt | None = None  # the provider's own question, in this block, once it is answered
+    is_due: bool = False  # that answer is what this request is for
     _call: Call | None = None
 
     @property
@@ -144,13 +146,16 @@ def _turns(request: Request, origin: str, takes: Callable[[Piece], bool]) -> lis
     calls = {call.id: call for call in request.history.tool_calls}
     turns: list[Turn] = []
     sent: dict[str, Call] = {}
+    asked = {(q.private or {}).get("block"): q for q in request.history.interrupts if q.status == "resolved"}
     errors = errors_by_message(request)
     overflowed = {id for id, code in errors.items() if code == "context_too_long"}
     for message in request.history.messages:
         if message.namespace:
             continue
         if message.role == "assistant":
-            answer = _assistant_turn(message, calls, sent, own=(message.private or {}).get("origin") == origin)
+            answer = _assistant_turn(message, calls, sent, asked, own=(message.private or {}).get("origin") == origin)
+            for piece in answer.pieces:
+                piece.is_due = piece.asked in request.answers and not request.inputs
             results = [Piece("toolResult", _call=piece.call) for piece in answer.client_calls]
             new = [answer, Turn("tool", results)]
             for block in message.blocks if overflowed else ():
@@ -174,7 +179,7 @@ def _turns(request: Request, origin: str, takes: Callable[[Piece], bool]) -> lis
             elif turn.pieces:
                 turns.append(turn)
     if turns and turns[-1].role == "assistant" and request.history.runs[-1].retry_of:
-        turns.append(Turn("user", [Piece("text", "Continue.")]))
+        turns += [] if any(piece.is_due for piece in turns[-1].pieces) else [Turn("user", [Piece("text", "Continue.")])]
     return turns
 
 
@@ -193,11 +198,14 @@ def _left_out(media: Piece) -> Piece:
     return Piece("text", f"[The attachment {media.name or media.media_type} could not be sent to the model.]")
 
 
-def _assistant_turn(message: Message, calls: dict[str, ToolCall], sent: dict[str, Call], own: bool) -> Turn:
+def _assistant_turn(
+    message: Message, calls: dict[str, ToolCall], sent: dict[str, Call], asked: dict[Any, Interrupt], own: bool
+) -> Turn:
     pieces: list[Piece] = []
     ids: set[str] = set()
     for block in message.blocks:
         piece = _piece(block, own)
+        piece.asked = asked.get(block.id)
         if block.kind == "toolCall":
             call = calls.get(block.tool_call_id or "")
             if call is None or not _can_send(call, own):

@@ -58,7 +58,7 @@ def sibling(tree: Tree, run_id: str, last_kept: str | None, *, with_work: bool =
 
 def _end_of_work(later: list[Event]) -> int | None:
     """Before the next message or the run's end. What a failure or a stop closed stays open, to be taken up."""
-    end = next((event for event in later if isinstance(event, ev.MessageStarted | ev.RunFinished)), None)
+    end: Event | None = next((e for e in later if isinstance(e, ev.MessageStarted | ev.RunFinished)), None)
     if isinstance(end, ev.RunFinished) and end.status in _BROKEN_OFF:
         closers = (e for e in later if isinstance(e, ev.ToolFinished | ev.SubagentFinished) and e.status in _BROKEN_OFF)
         end = next(closers, end)

@@ -7,7 +7,7 @@ import msgspec
 from runwire.dialects import failures
 from runwire.dialects.base import Decoder, Dialect, HttpRequest, Options, Target
 from runwire.dialects.framing import JsonLines
-from runwire.dialects.mapped.history import spoken
+from runwire.dialects.mapped.history import refuse_attachments, spoken
 from runwire.model import jsontext
 from runwire.model.a2ui.base import KINDS, OLD_KINDS, VERSION
 from runwire.model.request import Request
@@ -48,10 +48,12 @@ def _recognises(name: bytes, value: dict[str, Any]) -> bool:
 
 
 def _request(request: Request, target: Target) -> HttpRequest:
-    messages = spoken(request, "a2ui")
+    refuse_attachments(request, "a2ui")
+    messages = spoken(request)
     body: dict[str, Any] = {"threadId": request.thread_id, "runId": request.run_id, "messages": messages}
     given = {"text": request.text, "instructions": request.instructions, "params": request.params}
-    body |= {key: value for key, value in (given | {"context": msgspec.to_builtins(request.context)}).items() if value}
+    given |= {"context": msgspec.to_builtins(request.context), "state": request.history.state}
+    body |= {key: value for key, value in given.items() if value}
     if request.action:
         action = {key: value for key, value in msgspec.to_builtins(request.action).items() if key != "kind"}
         action.setdefault("context", {})

@@ -13,7 +13,7 @@ from runwire.model import template
 
 PLACEHOLDERS = (
     *("input", "messages", "history", "instructions", "context", "params", "state", "action", "tools", "tool_results"),
-    *("thread_id", "run_id", "conversation_id", "user", "tenant", "remembered"),
+    *("thread_id", "run_id", "conversation_id", "user", "tenant", "remembered", "attachments"),
 )
 # What a rule can give, in the order in which it takes effect.
 OUTPUTS = (

@@ -9,7 +9,7 @@ import msgspec
 from runwire.dialects import handover
 from runwire.dialects.base import HttpRequest, Target
 from runwire.dialects.mapped import paths
-from runwire.dialects.mapped.history import spoken
+from runwire.dialects.mapped.history import attachments, refuse_attachments, spoken
 from runwire.dialects.mapped.options import Mapping
 from runwire.model import jsontext, template
 from runwire.model.errors import RunFailure
@@ -47,7 +47,9 @@ def build(request: Request, target: Target) -> HttpRequest:
 
 
 def _values(request: Request, mapping: Mapping, also_sent: frozenset[str]) -> dict[str, Any]:
-    history = spoken(request, "mapped", with_input=False)
+    if "attachments" not in mapping.sends:
+        refuse_attachments(request, "mapped")
+    history = spoken(request, with_input=False)
     text = "\n\n".join(filter(None, map(handover.words, request.inputs)))
     memo = {} if starts_afresh(request) else request.memo
     if not mapping.sends & {"history", "messages"}:
@@ -61,8 +63,9 @@ def _values(request: Request, mapping: Mapping, also_sent: frozenset[str]) -> di
     answered = [call for block in blocks if (call := calls.get(block.tool_call_id or ""))]
     return {
         "input": text,
-        "messages": [_shaped(turn, mapping) for turn in spoken(request, "mapped")],
+        "messages": [_shaped(turn, mapping) for turn in spoken(request)],
         "history": [_shaped(turn, mapping) for turn in history],
+        "attachments": attachments(request),
         "instructions": request.instructions,
         "context": msgspec.to_builtins(request.context),
         "params": request.params,

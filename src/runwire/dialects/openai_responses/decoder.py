@@ -6,7 +6,7 @@ import msgspec
 from runwire.dialects import failures
 from runwire.dialects.base import HEADER, Decoder, ModelOptions
 from runwire.dialects.openai_responses import background, calls
-from runwire.dialects.openai_responses.items import Item, Message, Opaque, Reasoning
+from runwire.dialects.openai_responses.items import ApprovalRequest, Item, Message, Opaque, Reasoning
 from runwire.dialects.openai_responses.wire import Event, Identity, Json, Part, Response, Tokens
 from runwire.model import jsontext
 from runwire.model.events import Finish
@@ -54,7 +54,6 @@ class ResponsesDecoder(Decoder):
         self._known: dict[tuple[str, int | None, str | None], Item] = {}  # the latest by type, index and id
         self._unnumbered: deque[calls.Call] = deque()  # tool searches, whose results do not name them
         self._late_secrets: dict[str, Any] = {}
-        self._asks_approval = False
         self.number_field = "sequence_number" if writer.request and background.is_on(writer.request) else None
 
     def feed(self, name: bytes, payload: bytes) -> None:
@@ -155,7 +154,6 @@ class ResponsesDecoder(Decoder):
         item.finish(raw, whole)
         if raw and item.type.endswith("_output"):
             self._answer(raw)
-        self._asks_approval |= item.type == "mcp_approval_request"
 
     def _answer(self, raw: Json) -> None:
         call_id = msgspec.convert(raw, Identity).call_id
@@ -174,7 +172,10 @@ class ResponsesDecoder(Decoder):
         reason = (response.incomplete_details and response.incomplete_details.reason) or status
         finish = _FINISH.get(reason, "other")
         self._reconcile(response.output or [], complete=finish == "stop")
-        self.writer.stopped("interrupt" if self._asks_approval and finish == "stop" else finish, reason)
+        for item in self._items if finish == "stop" else ():
+            if isinstance(item, ApprovalRequest):
+                item.ask()
+        self.writer.stopped(finish, reason)
         self.ended = True
 
     def _reconcile(self, output: list[Json], complete: bool) -> None:
@@ -208,4 +209,4 @@ def _class_of(type: str) -> type[Item]:
         return calls.Call
     if type.endswith("_output"):
         return Item  # it shows nothing until it is done, and then answers a call
-    return {"message": Message, "reasoning": Reasoning}.get(type, Opaque)
+    return {"message": Message, "reasoning": Reasoning, "mcp_approval_request": ApprovalRequest}.get(type, Opaque)

@@ -139,5 +139,18 @@ class Opaque(Item):
         self._block.close({"item": without(raw)} if raw and whole else None)
 
 
+class ApprovalRequest(Opaque):
+    """The provider wants a yes before it calls a tool on an MCP server."""
+
+    def finish(self, raw: Json, whole: bool) -> None:
+        super().finish(raw, whole)
+        self.raw = raw if whole else {}
+
+    def ask(self) -> None:
+        if name := self.raw.get("name"):
+            data = {"name": name, "server": self.raw.get("server_label"), "arguments": self.raw.get("arguments")}
+            self.writer.ask("approval", message=f"Run {name}?", data=data, private={"block": self._block.id})
+
+
 def _parts(content: list[Part] | str | None) -> list[Part]:
     return [Part(text=content)] if isinstance(content, str) else content or []

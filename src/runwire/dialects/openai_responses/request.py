@@ -12,6 +12,7 @@ from runwire.dialects.openai_responses.wire import Json
 from runwire.dialects.prompt import Call, Piece, Prompt, Turn, schema_of, unsupported
 from runwire.model import jsontext
 from runwire.model.request import Tool
+from runwire.model.view import Interrupt
 
 # A model that does not reason refuses to be asked for encrypted reasoning, so an unknown one is not asked.
 _REASONS = re.compile(r"(^|[/.:])(o\d|gpt-([5-9]|\d\d\b(?!-turbo))|codex|grok)(?!.*-chat)", re.IGNORECASE)
@@ -47,6 +48,8 @@ class _History:
         self.items: list[Json] = []
         self._outputs: list[Json] = []
         self._hosted: set[str] = set()  # the provider's own calls that were sent
+        pieces = (piece for turn in turns for piece in turn.pieces)
+        self._acted_on = {piece.private.get("item", {}).get("approval_request_id") for piece in pieces}
         for turn in turns:
             if turn.role == "assistant":
                 self._assistant(turn)
@@ -75,6 +78,7 @@ class _History:
                     self.items += waiting
                     with_ids = True
                 self.items.append(item)
+                self.items += [_approval(item, piece.asked)] if piece.asked else []
                 waiting = []
 
     def _item(self, piece: Piece, with_id: bool, lost: bool) -> Json | None:
@@ -83,7 +87,7 @@ class _History:
             return _message(piece.text, item, with_id) if piece.text.strip() else None
         if piece.kind == "toolCall" and piece.call.executor == "client":
             return self._client_call(piece, with_id)
-        if not item or item.get("type") == "mcp_approval_request":  # which may not go back unanswered
+        if not item or (item.get("type") == "mcp_approval_request" and not self._is_settled(piece)):
             return None
         if piece.kind == "data":
             return item
@@ -95,6 +99,12 @@ class _History:
             return item | {"result": piece.base64}
         self._hosted.add(piece.call.id)
         return self._linked(_restored(piece))
+
+    def _is_settled(self, request: Piece) -> bool:
+        """It may not go back unanswered. Nor may an old yes go back without its call, which would be made again."""
+        if request.asked is None:
+            return False
+        return request.is_due or not request.asked.approved or request.private["item"].get("id") in self._acted_on
 
     def _client_call(self, piece: Piece, with_id: bool) -> Json:
         call, item = piece.call, self._linked(piece.private.get("item", {}))
@@ -115,6 +125,11 @@ class _History:
         caller = item.get("caller")
         orphan = isinstance(caller, dict) and "caller_id" in caller and str(caller["caller_id"]) not in self._hosted
         return without(item, "caller") if orphan else item
+
+
+def _approval(request: Json, asked: Interrupt) -> Json:
+    answer = {"type": "mcp_approval_response", "approval_request_id": request.get("id"), "approve": asked.approved}
+    return answer | ({"reason": asked.reason} if asked.reason and not asked.approved else {})
 
 
 def _reasoning(pieces: list[Piece], turn: Turn) -> Json | None:
