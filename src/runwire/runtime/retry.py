@@ -7,6 +7,8 @@ from runwire.model.reducer import fold
 from runwire.model.request import Retry
 from runwire.model.tree import Tree, end_of, input_messages
 
+_BROKEN_OFF = ("failed", "cancelled")
+
 
 def variant(tree: Tree, retry: Retry, *, edits: bool) -> ev.RunStarted:
     """With `edits`, a new message takes the place of the user's, or follows `from_message_id`."""
@@ -44,8 +46,7 @@ def sibling(tree: Tree, run_id: str, last_kept: str | None, *, with_work: bool =
     events = [event for event in tree.events_of(run_id) if type(event) is not ev.FeedbackGiven]
     cut = end_of(events, last_kept) or _end_of_opening(events)
     if with_work or (last_kept and not _is_the_clients(events, last_kept)):
-        later = (event for event in events if event.seq > cut)
-        cut = next((e.seq - 1 for e in later if isinstance(e, ev.MessageStarted | ev.RunFinished)), events[-1].seq)
+        cut = _end_of_work([event for event in events if event.seq > cut]) or events[-1].seq
     return ev.RunStarted(
         parent_run_id=tree.starts[run_id].parent_run_id,
         retry_of=run_id,
@@ -53,6 +54,15 @@ def sibling(tree: Tree, run_id: str, last_kept: str | None, *, with_work: bool =
         from_seq=cut,
         discarded=_unfinished(events, cut),
     )
+
+
+def _end_of_work(later: list[Event]) -> int | None:
+    """Before the next message or the run's end. What a failure or a stop closed stays open, to be taken up."""
+    end = next((event for event in later if isinstance(event, ev.MessageStarted | ev.RunFinished)), None)
+    if isinstance(end, ev.RunFinished) and end.status in _BROKEN_OFF:
+        endings = (e for e in later if isinstance(e, ev.ToolFinished | ev.SubagentFinished | ev.RunFinished))
+        return next(ending.seq for ending in endings if ending.status in _BROKEN_OFF) - 1
+    return end.seq - 1 if end else None
 
 
 def _end_of_opening(events: list[Event]) -> int:
