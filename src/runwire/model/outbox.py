@@ -71,6 +71,10 @@ class Outbox:
         """The branch, with all that this run has written, private side included."""
         raise NotImplementedError("A recording has no history.")
 
+    def state_at(self, seq: int, namespace: Namespace) -> Any:
+        """An agent's state at an event of that history."""
+        raise NotImplementedError("A recording has no history.")
+
 
 class Deltas:
     """The text of one block, or the arguments of one call, since the last commit."""

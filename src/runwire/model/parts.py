@@ -139,7 +139,7 @@ class OpenCall:
         if request is None or self.executor == "provider":
             return
         if self.executor == "client" and request.rule(self.name) == "deny":
-            self.end("denied", f"The tool {self.name} may not be used.")
+            self.end("denied", forbidden(self.name))
         elif fault := request.fault_in(self.name, self.arguments):
             self.end("failure", f"The call was not run, because its arguments do not fit the tool: {fault}.")
         self.refused = not self.pending
@@ -149,6 +149,10 @@ class OpenCall:
         self._writer.streaming.pop(self, None)
         if block:
             block.close(private)
+
+
+def forbidden(tool: str) -> str:
+    return f"The tool {tool} may not be used."
 
 
 def _parse_arguments(text: str) -> dict[str, Any] | None:

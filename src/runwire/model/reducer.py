@@ -62,7 +62,8 @@ class Reducer:
         self._subagents: dict[Namespace, Subagent] = {}
         self._interrupts: dict[str, Interrupt] = {}
         self._custom: dict[object, CustomData] = {}
-        self._states = States(carry.states)
+        self._states = States(deepcopy(carry.states))
+        self._patches: list[ev.StatePatched] = []
         self._surfaces = Surfaces(carry.surfaces)
         self._drawing: set[str] = set()  # the messages with A2UI blocks
         self._discarded: set[str] = set()
@@ -120,6 +121,12 @@ class Reducer:
             surfaces=self._surfaces.by_id,
             runs=list(self._runs.values()),
         )
+
+    def state_at(self, seq: int, namespace: Namespace) -> Any:
+        """An agent's state as it was at an earlier event."""
+        states = States(deepcopy([item for item in self._carry.states if item[0] == namespace]))
+        states.follow(event for event in self._patches if event.seq <= seq and event.namespace == namespace)
+        return states.get(namespace, {})
 
     def inherit(self, retry: ev.RunStarted) -> None:
         """The events that a retry inherits end here, and with them whatever they had left open."""
@@ -254,6 +261,7 @@ class Reducer:
         match event:
             case ev.StatePatched():
                 self._states.apply(event)
+                self._patches.append(event)
             case ev.StateSnapshot():
                 self._states[event.namespace] = deepcopy(event.state)
             case ev.Custom(transient=False):

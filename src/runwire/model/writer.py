@@ -203,7 +203,11 @@ class Writer(MessageWriter):
     def checkpoint(self, **values: Any) -> None:
         """Keep, as `memo["checkpoint"]` and for this run only, what is needed to take it up again after a restart."""
         self.remember(checkpoint=self.memo.get("checkpoint", {}) | values)
-        if self.ledger.unsaved:  # it cannot wait for the next event, which may be minutes away
+        self.save()
+
+    def save(self) -> None:
+        """Log what has been remembered now. Otherwise it waits for the next event, which may be minutes away."""
+        if self.ledger.unsaved:
             self.ledger.put(ev.StatePatched(patch=[]), ())
 
     @property

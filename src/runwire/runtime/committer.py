@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import time
+from typing import Any
 
-from runwire.model.events import Custom, Event, RunStarted, now_ms
+from runwire.model.events import Custom, Event, Namespace, RunStarted, now_ms
 from runwire.model.ids import Ids
 from runwire.model.outbox import Outbox
 from runwire.model.reducer import Reducer
@@ -139,6 +140,10 @@ class LiveOutbox(Outbox):
                     self._history.apply(event)
                 self._folded = reader.cursor
         return self._history.view().as_sent()
+
+    def state_at(self, seq: int, namespace: Namespace) -> Any:
+        assert self._history, "only a run's own outbox has a history"
+        return self._history.state_at(seq, namespace)
 
     def mark_input(self) -> None:
         """Note in `run.started` where the client's input ends, and so where a replay of the backend would begin."""
