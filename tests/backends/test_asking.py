@@ -131,7 +131,7 @@ async def test_many_questions_do_not_store_earlier_results_again(host, tmp_path)
             await run.confirm("More?")
 
     await played(await host(agent))
-    assert command("export", "t", "--store", tmp_path / "hosted-0.db").stdout.count("<0>") == 2
+    assert command("export", "t", "--store", tmp_path / "hosted-0.db").stdout.count("<0>") == 1
 
 
 def graph(asks=False):
@@ -198,40 +198,52 @@ PROGRAMS = st.recursive(
 )
 
 
-@settings(max_examples=40)
-@given(PROGRAMS)
-def test_in_any_program_each_thing_is_done_once_and_each_result_goes_to_its_owner(tmp_path_factory, program):
-    calls, expected = [], {"text": set(), "call": set(), "ask": set()}
+async def follow(run, steps, path, calls, wrong):
+    """Do as a program says. Each call is added to `calls`, and a step that gets another's result to `wrong`."""
 
     async def tool(place):
         calls.append(place)
         await asyncio.sleep(len(place) % 3 * 0.002)
         return place
 
-    async def follow(run, steps, path=""):
-        for n, step in enumerate(steps):
-            place = f"{path}.{n}"
-            if isinstance(step, tuple):
-                start = follow if step[0] == "gather" else lambda run, *args: run.subagent("child", follow, *args)
-                await asyncio.gather(*(start(run, branch, f"{place}/{k}") for k, branch in enumerate(step[1])))
-            elif step == "sleep":
-                await asyncio.sleep(0.003)
-            elif step == "text":
-                await run.text(f"{place} ")
-            else:
-                got = await (run.call(tool, place=place) if step == "call" else run.ask(place))
-                wrong.extend([] if got == place else [place])
+    def branch(run, steps, path):
+        return follow(run, steps, path, calls, wrong)
 
-    def plan(steps, path=""):
+    for n, step in enumerate(steps):
+        place = f"{path}.{n}"
+        if isinstance(step, tuple):
+            start = branch if step[0] == "gather" else lambda run, *args: run.subagent("child", branch, *args)
+            await asyncio.gather(*(start(run, inner, f"{place}/{k}") for k, inner in enumerate(step[1])))
+        elif step == "sleep":
+            await asyncio.sleep(0.003)
+        elif step == "text":
+            await run.text(f"{place} ")
+        else:
+            got = await (run.call(tool, place=place) if step == "call" else run.ask(place))
+            wrong.extend([] if got == place else [place])
+
+
+def places(program):
+    """Where each kind of step stands in it."""
+
+    def walk(steps, path):
         for n, step in enumerate(steps):
             if isinstance(step, tuple):
                 for k, branch in enumerate(step[1]):
-                    plan(branch, f"{path}.{n}/{k}")
-            elif step != "sleep":
-                expected[step].add(f"{path}.{n}")
+                    yield from walk(branch, f"{path}.{n}/{k}")
+            else:
+                yield step, f"{path}.{n}"
+
+    return {kind: sorted(at for step, at in walk(program, "") if step == kind) for kind in ("text", "call", "ask")}
+
+
+@settings(max_examples=40)
+@given(PROGRAMS)
+def test_in_any_program_each_thing_is_done_once_and_each_result_goes_to_its_owner(tmp_path_factory, program):
+    calls, wrong = [], []
 
     async def agent(run):
-        await follow(run, program)
+        await follow(run, program, "", calls, wrong)
 
     async def play():
         async with hosting(Runwire(agent, identify=None, store=tmp_path_factory.mktemp("s") / "s.db")) as client:
@@ -242,10 +254,8 @@ def test_in_any_program_each_thing_is_done_once_and_each_result_goes_to_its_owne
             assert ending["status"] == "complete", ending
             return await client.view(limit=1000)
 
-    wrong = []
-    plan(program)
     view = asyncio.run(play())
     shown = " ".join(text for role, text in said(view) if role == "assistant").split()
     done = {"text": shown, "call": calls, "ask": [asked["message"] for asked in view["interrupts"]]}
-    assert {kind: sorted(places) for kind, places in done.items()} == {kind: sorted(p) for kind, p in expected.items()}
+    assert {kind: sorted(at) for kind, at in done.items()} == places(program)
     assert not wrong

@@ -107,11 +107,6 @@ def is_resumed(request: Request) -> bool:
     return bool(request.answers) and not any(said)
 
 
-def reason_of(answer: Any) -> str | None:
-    reason = answer.get("reason") if isinstance(answer, dict) else None
-    return reason if isinstance(reason, str) else None
-
-
 def _said(block: Block, refused: bool) -> Block:
     if block.kind == "ui":
         return Block(block.id, "text", action_text(block))

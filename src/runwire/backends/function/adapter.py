@@ -2,6 +2,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from runwire.backends.function.journal import Journal
+from runwire.backends.function.notes import Notes
 from runwire.backends.function.run import Run
 from runwire.backends.function.tasks import Paused
 from runwire.model.errors import RunFailure
@@ -14,20 +15,19 @@ class FunctionAgent:
         self._function = function
 
     async def generate(self, request: Request, writer: Writer) -> None:
-        # Each pause adds a page of notes. A new message ends the old turn, and whatever the function was waiting for.
-        new_turn = any(message.role == "user" for message in request.inputs)
-        pages = 0 if new_turn else request.memo.get("pages", 0)
-        journal = Journal({key: note for n in range(pages) for key, note in request.memo[f"page {n}"].items()})
-        if request.memo.get("pages"):
-            writer.remember(pages=0)
+        notes = Notes(request, writer)
+        journal = Journal(notes)
+        run = Run(request, writer, journal, "root")
         try:
-            run = Run(request, writer, journal, "root")
             answer = await run.drive(self._function)
-            if pages and not journal.came_back:
-                raise RunFailure(
-                    "agent_error", "Called again with its answer, the agent never came back to its question."
-                )
-            if isinstance(answer, str):
-                await run.text(answer)
         except Paused:
-            writer.remember(**{"pages": pages + 1, f"page {pages}": journal.close()})
+            notes.pause()
+            journal.close(writer)
+            return
+        if notes.is_awaited and not journal.came_back:
+            raise RunFailure("agent_error", "Called again with its answer, the agent never came back to its question.")
+        if isinstance(answer, str):
+            await run.text(answer)
+        journal.close(writer)
+        if request.lane:  # its caller notes that it has finished, and may relay it anew
+            notes.clear()

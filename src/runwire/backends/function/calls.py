@@ -13,7 +13,7 @@ from runwire.backends.function.errors import ToolError
 from runwire.backends.function.tasks import Paused
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
-from runwire.model.parts import OpenCall
+from runwire.model.parts import CUT_SHORT, OpenCall
 from runwire.model.writer import Writer
 
 current_call: ContextVar[OpenCall | None] = ContextVar("current_call", default=None)
@@ -45,6 +45,9 @@ async def perform(writer: Writer, call: OpenCall, function: Callable[..., Any], 
         return result
     except Paused:
         raise AskedInTool from None
+    except asyncio.CancelledError:  # by a timeout, say. It must not stay pending, or it would be run again.
+        writer.answer(call, CUT_SHORT, "failure")
+        raise
     except Exception as error:
         if not isinstance(error, ToolError | RunFailure):
             logging.getLogger("runwire").warning("The tool %s raised", call.name, exc_info=True)

@@ -4,42 +4,22 @@ import asyncio
 import inspect
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
-from runwire.backends.function import history, sdk
+from runwire.backends.function import history, reply, sdk
+from runwire.backends.function.notes import SUBAGENT_LANE, Json
+from runwire.backends.function.tasks import Paused
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
-from runwire.model.events import Finish
 from runwire.model.request import Request, Tool
 from runwire.model.writer import Writer
 
 _CANCEL_SECONDS = 5
-
-
-@dataclass(frozen=True)
-class FinishedCall:
-    id: str
-    name: str
-    arguments: Any
-
-
-@dataclass(frozen=True)
-class Reply:
-    text: str
-    calls: list[FinishedCall]  # those that still need a result
-    finish: Finish | None
-
-    def saved(self) -> dict[str, Any]:
-        return asdict(self)
-
-    @classmethod
-    def restored(cls, saved: dict[str, Any]) -> "Reply":
-        return msgspec.convert(saved, cls)
 
 
 def is_function(agent: Any) -> bool:
@@ -67,10 +47,13 @@ class Relay:
     current: Callable[[], Awaitable[Request]]
     tools: Collection[Tool | dict[str, Any]]
     name: str | None
-    answered: list[str]  # the questions that this relay raised in the last run
+    earlier: Json  # what an earlier run noted of it
+    note: Callable[..., None]
     asked: list[str] = field(default_factory=list)
+    _since: int = 0  # where in the log the backend was first called
 
-    async def run(self, source: Any) -> Reply:
+    async def run(self, source: Any) -> reply.Reply:
+        """Raises `Paused` if the backend asked."""
         lane = self.lane
         lane.written, lane.asked = [], self.asked
         try:
@@ -87,34 +70,53 @@ class Relay:
                 call.end("cancelled")
             lane.end_message(status="failed")
             raise
-        lane.end_message()
-        calls = [FinishedCall(c.id, c.name, c.arguments) for c in lane.calls if c.pending and c.executor != "provider"]
-        if not calls and any(call.arguments is None and call.executor != "provider" for call in lane.calls):
+        try:
+            ids = self._conclude()
+        finally:
+            lane.end_message()
+        lane.save()
+        return reply.read(ids, (await self.current()).history)
+
+    def _conclude(self) -> Json:
+        """It is noted while its message is still open, if it can be, so that no crash comes between the two."""
+        for call in list(self.lane.streaming):
+            call.settle()
+        made = [call for call in self.lane.calls if call.executor != "provider"]
+        calls = [call.id for call in made if call.pending or call.refused]
+        if not calls and any(call.arguments is None for call in made):
             raise RunFailure("invalid_tool_call", "The model's call had arguments that are not JSON.", retryable=True)
-        written, messages = set(lane.written), (await self.current()).history.messages
-        text = "".join(m.text for m in messages if m.id in written and m.role == "assistant" and not m.namespace)
-        return Reply(text, calls, lane.reason)
+        if self.asked:
+            self.note(since=self._since, waiting=self.asked)
+            raise Paused
+        ids = {"messages": self.lane.written, "calls": calls, "finish": self.lane.reason}
+        self.note(reply=ids)
+        return ids
 
     async def _generate(self, backend: Any) -> None:
         from runwire.backends.registry import as_adapter  # which imports this module, for the functions that it adapts
 
         adapter, lane, request = as_adapter(backend), self.lane, await self.current()
         nodes = sorted(getattr(backend, "nodes", ()))  # graphs are all called alike
-        lane.memo_key = "/".join(
-            [*lane.namespace, self.name or f"{describe(backend)} {getattr(backend, 'name', '')} {nodes}"]
-        )
+        name = self.name or f"{describe(backend)} {getattr(backend, 'name', '')} {nodes}"
+        lane.memo_key = "/".join([SUBAGENT_LANE, *lane.namespace, name]) if lane.namespace else name
         declared = [t if isinstance(t, Tool) else msgspec.convert(t.get("function", t), Tool) for t in self.tools]
         lane.request = request = replace(
             request,
             history=history.without_preamble(request.history),
             tools=declared + ([] if lane.namespace else request.tools),
             memo=lane.memo,
-            answers=[question for question in request.answers if question.id in self.answered],
+            answers=[question for question in request.answers if question.id in self.earlier.get("waiting", ())],
             lane=lane.memo_key,
+        )
+        self._since = self.earlier.get("since", request.history.seq)
+        if "since" not in self.earlier:
+            self.note(since=self._since)
+        is_under_way = "waiting" in self.earlier or any(
+            message.seq > self._since for message in request.history.messages if not message.namespace
         )
         # What the user said is new to this backend, whatever the function has done since.
         said = history.turn(request)
-        if said and not request.answers and (lane.memo.get("turn") != said[0].id or not request.inputs):
+        if said and not is_under_way and (lane.memo.get("turn") != said[0].id or not request.inputs):
             request.given = said
             lane.remember(turn=said[0].id)
         try:

@@ -3,6 +3,8 @@
 from collections.abc import AsyncIterable
 from typing import Any
 
+from msgspec.structs import replace
+
 from runwire.dialects import failures, registry
 from runwire.dialects.base import Dialect, Target
 from runwire.dialects.reader import BodyReader
@@ -15,6 +17,7 @@ _PATHS = {"completions": "openai-chat", "responses": "openai-responses", "messag
 
 
 def request_body(dialect: str, request: Request) -> dict[str, Any]:
+    request = replace(request, lane="sdk")  # the thread's state is the function's, and no part of the prompt
     body: dict[str, Any] = registry.load(dialect).request(request, Target(origin=f"sdk {dialect}")).body
     return body
 

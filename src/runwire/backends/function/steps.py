@@ -3,13 +3,14 @@
 import asyncio
 import time
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
 from typing import Any
 
 from runwire.backends.function import errors
-from runwire.backends.function.calls import plain
-from runwire.backends.function.journal import Journal, Json
+from runwire.backends.function.journal import Journal, is_done
+from runwire.backends.function.notes import Json
 from runwire.backends.function.tasks import Paused, Siblings
+
+Work = Callable[[], Coroutine[Any, Any, Any]]
 
 
 class Steps(Siblings):
@@ -19,11 +20,12 @@ class Steps(Siblings):
         super().__init__()
         self._journal = journal
 
-    async def once(self, key: str, note: Json, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+    async def once(self, key: str, note: Json, work: Work) -> Any:
+        """The work notes its own success, just before the event that shows it, so that the two are logged as one."""
         if is_done(note):
             return await _recall(note)
         try:
-            return await self.run(self._noted(key, work))
+            return await self.run(self._attempt(key, work))
         except Paused:
             raise self.pause() from None
 
@@ -31,23 +33,17 @@ class Steps(Siblings):
         self.waits = True
         return self._journal.pause()
 
-    async def _noted(self, key: str, work: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+    async def _attempt(self, key: str, work: Work) -> Any:
         journal, began = self._journal, time.monotonic()
         journal.begin(key)
         try:
-            result = await work()
+            return await work()
         except asyncio.CancelledError:
-            journal.note(key, cancelled_after=time.monotonic() - began)
+            journal.setback(key, cancelled_after=time.monotonic() - began)
             raise
         except Exception as error:
-            journal.note(key, error=errors.describe(error))
+            journal.setback(key, error=errors.describe(error))
             raise
-        journal.note(key, result=_as_json(result))
-        return result
-
-
-def is_done(note: Json) -> bool:
-    return not note.keys().isdisjoint(("result", "error", "cancelled_after"))
 
 
 async def _recall(note: Json) -> Any:
@@ -57,10 +53,3 @@ async def _recall(note: Json) -> Any:
     if error := note.get("error"):
         raise errors.rebuild(error)
     return note["result"]
-
-
-def _as_json(result: Any) -> Any:
-    """A result that JSON cannot hold is fine unless the run has to wait, and then its text is the best there is."""
-    with suppress(Exception):
-        return plain(result)
-    return str(result)

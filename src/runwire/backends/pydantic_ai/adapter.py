@@ -57,7 +57,7 @@ class PydanticAI:
                     history.prompt,
                     message_history=history.messages,
                     deferred_tool_results=history.deferred,
-                    instructions=instructions_with_context(request),
+                    instructions=instructions_with_context(request, state=not isinstance(deps, StateHandler)),
                     deps=deps,
                     output_type=output_type,
                     toolsets=[ExternalToolset(tools)] if tools else None,

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import DeferredToolResults, ToolDenied
+from pydantic_ai import DeferredToolResults, ToolApproved, ToolDenied
 from pydantic_ai import messages as ai
 
 from runwire.backends.function.journal import digest
 from runwire.backends.pydantic_ai import kept
 from runwire.dialects.prompt import NOT_RUN, media_type_of, result_of
-from runwire.dialects.transcript import Transcript, reason_of
+from runwire.dialects.transcript import Transcript
 from runwire.model import jsontext
 from runwire.model.request import Request
 from runwire.model.view import Block, Message, ToolCall
@@ -92,8 +92,8 @@ class History:
 
     def _defer(self, message: Message, id: str, call: ToolCall | None) -> bool:
         """Hand the agent the answer that its call waits for, if there is one."""
-        key, view, answers = call_key(message.id, id), self.request.history, self.request.answers
-        if call is None and not answers:  # only they can tell that a private call has not been run yet
+        key, view = call_key(message.id, id), self.request.history
+        if call is None and view.runs[-1].retry_of:  # the log cannot tell whether the original ran a private call
             return False
         asked = next((q for q in reversed(view.interrupts) if (q.private or {}).get("call") == key), None)
         waiting = (subagent.namespace[-1] for subagent in view.subagents if subagent.status == "interrupted")
@@ -106,10 +106,9 @@ class History:
         elif asked.kind != "approval":
             self._deferred.calls[id] = asked.answer if asked.status == "resolved" else NOT_RUN
         elif asked.approved:
-            self._deferred.approvals[id] = True
+            self._deferred.approvals[id] = ToolApproved(override_args=asked.edited)
         else:
-            reason = reason_of(asked.answer)
-            self._deferred.approvals[id] = ToolDenied(reason) if reason else False
+            self._deferred.approvals[id] = ToolDenied(asked.reason) if asked.reason else False
         return True
 
 

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from pydantic_ai import AbstractToolset, DeferredToolRequests, RunContext
+from pydantic_ai import AbstractToolset, ApprovalRequired, DeferredToolRequests, RunContext, ToolDenied
 from pydantic_ai import messages as ai
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.ui import StateHandler
@@ -15,6 +15,7 @@ from runwire.backends.pydantic_ai.delegation import Delegation, Unapproved
 from runwire.backends.pydantic_ai.history import History, call_key, dump
 from runwire.backends.pydantic_ai.response import Response, plain, shown_result
 from runwire.model.events import Usage
+from runwire.model.parts import forbidden
 from runwire.model.writer import Writer
 
 
@@ -76,7 +77,11 @@ class Recorder(AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, call: ai.ToolCallPart, tool_def: Any, args: Any, handler: Any
     ) -> Any:
         self._end_response()
-        id = call.tool_call_id
+        id, rule = call.tool_call_id, self._history.request.rule(call.tool_name)
+        if rule == "deny":
+            return ToolDenied(forbidden(call.tool_name))
+        if rule == "ask" and not ctx.tool_call_approved:
+            raise ApprovalRequired
         delegation = Delegation(self.writer, self._calls.get(id), call_key(self._last_response, id))
         try:
             return await delegation.run_tool(lambda: handler(args))
@@ -151,6 +156,8 @@ class Recorder(AbstractCapability[Any]):
             self._keep(part)
         if call:
             self.writer.answer(call, *shown_result(part))
+        else:
+            self.writer.save()
 
     def _keep(self, part: ai.ModelRequestPart) -> None:
         if self._last_response:
