@@ -14,11 +14,13 @@ from runwire.model.jsontext import encode
 from runwire.model.request import Labels
 from runwire.model.tree import Tree
 from runwire.model.view import Run
+from runwire.protocols.websocket import Count
 from runwire.runtime import remarks
 from runwire.runtime.runtime import Runtime
 from runwire.server.callers import Callers
 from runwire.server.http import json_response, read_body, read_query
-from runwire.server.native import Count, Selection, reaching, thread_id_of
+from runwire.server.native import Selection, thread_id_of
+from runwire.server.reading import reaching
 from runwire.store.base import Filter, Head
 
 PageSize = Annotated[int, Meta(ge=1, le=1000)]
