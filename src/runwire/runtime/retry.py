@@ -60,8 +60,8 @@ def _end_of_work(later: list[Event]) -> int | None:
     """Before the next message or the run's end. What a failure or a stop closed stays open, to be taken up."""
     end: Event | None = next((e for e in later if isinstance(e, ev.MessageStarted | ev.RunFinished)), None)
     if isinstance(end, ev.RunFinished) and end.status in _BROKEN_OFF:
-        closers = (e for e in later if isinstance(e, ev.ToolFinished | ev.SubagentFinished) and e.status in _BROKEN_OFF)
-        end = next(closers, end)
+        endings = (e for e in later if isinstance(e, ev.ToolFinished | ev.SubagentFinished | ev.RunFinished))
+        return next(ending.seq for ending in endings if ending.status in _BROKEN_OFF) - 1
     return end.seq - 1 if end else None
 
 
