@@ -16,6 +16,8 @@ class Adapter(Protocol):
     - `cancel(request)`: tells the backend that its run was stopped, or failed on our side.
     - `send_feedback(request, feedback)`: passes on a `feedback.given` about that request's run.
     - `close()`: releases connections, at shutdown.
+
+    One that sets `obeys_rules` promises to ask `request.rule(name)` before it runs a tool.
     """
 
     async def generate(self, request: Request, writer: Writer) -> None:

@@ -6,8 +6,6 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from runwire.backends.function.adapter import FunctionAgent
-from runwire.backends.remote import Remote
 from runwire.backends.settings import ConfigError, Sampling, imported
 from runwire.model.request import Rule, Tool
 from runwire.runtime.agent import Agent, Backend
@@ -57,8 +55,7 @@ def _check_enforceable(settings: AgentSettings, backends: list[Backend]) -> None
     clients = {tool.name for tool in settings.client_tools}
     for pattern in (pattern for pattern, rule in settings.tools.items() if rule != "allow" and pattern not in clients):
         for backend in backends:
-            adapter = backend.adapter
-            if not (isinstance(adapter, FunctionAgent) or (isinstance(adapter, Remote) and adapter.is_model)):
+            if not getattr(backend.adapter, "obeys_rules", False):
                 raise ConfigError(
                     f"tools: the backend {backend.name!r} runs its own tools, so the rule for {pattern!r} cannot be "
                     "enforced. Ask for approval in that agent, or name one of `client_tools`."

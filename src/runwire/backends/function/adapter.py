@@ -11,6 +11,8 @@ from runwire.model.writer import Writer
 
 
 class FunctionAgent:
+    obeys_rules = True
+
     def __init__(self, function: Callable[[Run], Awaitable[Any]]) -> None:
         self._function = function
 

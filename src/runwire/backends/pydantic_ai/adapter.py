@@ -22,6 +22,8 @@ from runwire.model.writer import Writer
 
 
 class PydanticAI:
+    obeys_rules = True
+
     def __init__(
         self,
         agent: AbstractAgent[Any, Any],

@@ -34,9 +34,9 @@ def thread_of(request: Request) -> str:
     """With no checkpoint to go back to, only a new thread is surely empty."""
     if "thread" in request.memo and (request.memo.get("head") or answers_questions(request)):
         return str(request.memo["thread"])
-    return str(
-        uuid.uuid5(uuid.NAMESPACE_URL, f"runwire:{jsontext.dumps([request.thread_id, request.run_id, request.lane])}")
-    )
+    # The time tells it from a run with the same ids in another store, or in one that has been deleted.
+    name = [request.thread_id, request.run_id, request.lane, [run.started_at for run in request.history.runs[-1:]]]
+    return str(uuid.uuid5(uuid.NAMESPACE_URL, f"runwire:{jsontext.dumps(name)}"))
 
 
 def answers_questions(request: Request) -> bool:
