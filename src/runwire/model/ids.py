@@ -33,6 +33,11 @@ class Ids:
         return Ids(self.loaded - {new_id(event) for event in events}, self.earlier)
 
 
+def answer_id(run_id: str) -> str:
+    """For protocols in which all that answers a user's message is one message. `run_id` is the turn's first run."""
+    return f"{run_id}~0"
+
+
 def digests(events: Iterable[Event]) -> bytes:
     """Ids that we minted are left out, since they begin with their run's."""
     names = []

@@ -140,6 +140,7 @@ class Start(Struct):
     params: dict[str, Any] = {}
     retry: Retry | None = None
     backend: str | None = None
+    instructions: str | None = None  # added to the agent's
     labels: Labels = field(default_factory=Labels)
     may_run: bool = True  # False only closes questions
 

@@ -9,9 +9,9 @@ from runwire.model import events as ev
 from runwire.model import jsontext
 from runwire.model.errors import Problem
 from runwire.model.events import Event
-from runwire.model.ids import Ids, digests, new_id
+from runwire.model.ids import Ids, answer_id, digests, new_id
 from runwire.model.reducer import Reducer, States, fold
-from runwire.model.selector import Selector
+from runwire.model.selector import EVERYTHING, Selector
 from runwire.model.snapshot import Carry, Mark, Snapshot
 from runwire.model.surfaces import old_surfaces
 from runwire.model.view import Run, View
@@ -91,7 +91,7 @@ class Tree:
 
     def holders(self) -> dict[str, str]:
         """For each message, the newest run that has it, as its own or inherited."""
-        return {
+        return {answer_id(run_id): run_id for run_id in self.starts} | {
             event.message_id: run_id
             for run_id in self.starts
             for event in self.events_of(run_id)
@@ -150,6 +150,22 @@ class Tree:
         if self.base:
             raise NotLoaded(float("inf"))
         return self._view(selector, run_id)
+
+    def last_turn(self, run_id: str | None = None) -> View:
+        """A branch from the user's last message on, as readers see it."""
+        view = self._view(EVERYTHING, run_id)
+        if not (starts := view.turn_starts()) and self.base:
+            raise NotLoaded
+        return view.since(starts[-1] if starts else 0)
+
+    def end_of_turn(self, run_id: str) -> str:
+        """The last run of its turn, on the newest branch through it."""
+        runs = [self.latest([run_id])[run_id]]
+        while runs[-1] != run_id:
+            runs.append(self.starts[runs[-1]].parent_run_id or run_id)
+        while len(runs) > 1 and not any(map(begins_turn, self.events_of(runs[-2]))):
+            runs.pop()
+        return runs[-1]
 
     def page(self, selector: Selector, run_id: str | None, limit: int, before: int | None) -> View:
         page = self._view(selector, run_id).page(limit, before)

@@ -198,11 +198,14 @@ class View(Struct, rename="camel"):
         kept = self.runs[-1].kept_turns if self.runs else None
         if not kept or len(turns := self.turn_starts()) <= kept:
             return self
-        sent = self._between(turns[-kept], self.seq + 1)
+        sent = self.since(turns[-kept])
         # A backend that keeps its own history needs to know how the run before ended, and its calls.
         sent.runs = self.runs[-len(sent.runs) - 1 :]
         sent.tool_calls = [call for call in self.tool_calls if call.seq > sent.runs[0].seq]
         return sent
+
+    def since(self, start: int) -> "View":
+        return self._between(start, self.seq + 1)
 
     def turn_starts(self) -> list[int]:
         return [message.seq for message in self.messages if message.role == "user" and not message.namespace]

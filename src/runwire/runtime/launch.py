@@ -87,7 +87,7 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
         start.thread_id,
         start.run_id or _new_run_id(tree),
         history,
-        agent.instructions,
+        "\n\n".join(filter(None, [agent.instructions, start.instructions])) or None,
         start.context or [],
         agent.tools_with(start.tools or []),
         start.params,

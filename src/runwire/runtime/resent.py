@@ -38,7 +38,7 @@ def locate(tree: Tree, current: str | None, messages: list[Input]) -> Place:
         return Place(sibling(tree, run, stored[place].id), [], again=True)
     if any(message.role == "user" for message in stored[place + 1 :]):
         return Place(sibling(tree, run, stored[place].id), later, messages[:at])
-    return Place(ev.RunStarted(parent_run_id=run), later, messages[:at])
+    return Place(ev.RunStarted(parent_run_id=tree.end_of_turn(run)), later, messages[:at])
 
 
 def shown(message: Input) -> tuple[str, list[str]]:

@@ -156,6 +156,12 @@ class Runtime:
             await active.ended.wait()
         return await self.loader(thread).ask(lambda tree: tree.run(run_id).status)
 
+    async def stop(self, thread_id: str, caller: Caller) -> bool:
+        """Cancel whichever run is active, for clients that know no run's id. Returns whether there was one."""
+        if active := (await self.thread(thread_id, caller, may_be_new=True)).run:
+            await self.cancel(thread_id, caller, active.id)
+        return active is not None
+
     async def erase(self, thread_id: str, caller: Caller) -> None:
         thread = await self.thread(thread_id, caller)
         async with thread.lock:

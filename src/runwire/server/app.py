@@ -1,5 +1,6 @@
 """The ASGI application and its route table."""
 
+from dataclasses import replace
 from typing import Any
 
 from starlette.applications import Starlette
@@ -14,18 +15,18 @@ from runwire.model.errors import Problem
 from runwire.model.events import AnyEvent
 from runwire.model.request import Labels
 from runwire.model.view import View
-from runwire.protocols.ag_ui.request import RunAgentInput
 from runwire.protocols.native import Answer, Continue, Feedback, Progress, RetryRun, StartRun
 from runwire.runtime.runtime import Runtime
 from runwire.server import native, push, threads
-from runwire.server.ag_ui import AgUiApi
 from runwire.server.callers import Callers, Identify
-from runwire.server.http import json_response, problem_response
+from runwire.server.frontends.ag_ui import AgUi
+from runwire.server.http import as_problem, json_response, problem_response
 from runwire.server.openapi import Handler, Operation, describe
 from runwire.server.streams import Streams
 from runwire.server.websocket import WebSocketApi
 from runwire.store.base import StoreError
 
+_FRONTENDS = (AgUi,)
 _THREAD = "/v1/threads/{threadId}"
 _RUN = f"{_THREAD}/runs/{{runId}}"
 
@@ -44,14 +45,15 @@ def create_app(runtime: Runtime, streams: Streams, identify: Identify | None, or
         return problem_response(error)
 
     callers, anything = Callers(identify), dict[str, Any]
-    api, ag_ui = native.NativeApi(runtime, streams, callers), AgUiApi(runtime, streams, callers)
+    api = native.NativeApi(runtime, streams, callers)
+    stock = (operation for frontend in _FRONTENDS for operation in frontend(runtime, streams, callers).operations())
     reading = threads.ThreadsApi(runtime, callers)
 
     def starting(path: str, handler: Handler, body: Any) -> Operation:
         return Operation("POST", path, handler, 202, native.RunAccepted, AnyEvent, native.Selection, body)
 
     operations = [
-        Operation("POST", "/agents/{agent}/ag-ui", ag_ui.run_agent, events=anything, body=RunAgentInput),
+        *(replace(operation, path=f"/agents/{{agent}}{operation.path}") for operation in stock),
         starting(f"{_THREAD}/runs", api.start_run, StartRun),
         Operation("GET", f"{_THREAD}/events", api.read_events, events=AnyEvent, query=native.EventsQuery),
         Operation("POST", f"{_RUN}/cancel", api.cancel_run, answer=native.RunEnded),
@@ -69,10 +71,25 @@ def create_app(runtime: Runtime, streams: Streams, identify: Identify | None, or
         Operation("GET", "/healthz", check_health, answer=anything),
         Operation("GET", "/openapi.json", describe_api, answer=anything),
     ]
-    cors = Middleware(CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"])
-    routes = [Route(operation.path, operation.handler, methods=[operation.method]) for operation in operations]
+    cors = Middleware(
+        CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"]
+    )
+    routes = [Route(operation.path, _refusing(operation), methods=[operation.method]) for operation in operations]
     return Starlette(
         routes=[*routes, WebSocketRoute("/v1/ws", WebSocketApi(runtime, streams, callers, origins))],
         middleware=[cors] if origins else [],
         exception_handlers=dict.fromkeys((Problem, HTTPException, StoreError, Exception), refuse),
     )
+
+
+def _refusing(operation: Operation) -> Handler:
+    if (refuse := operation.refuse) is None:
+        return operation.handler
+
+    async def handle(request: Request) -> Response:
+        try:
+            return await operation.handler(request)
+        except (Problem, StoreError) as error:
+            return refuse(as_problem(error))
+
+    return handle

@@ -10,6 +10,7 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
+from runwire.model.errors import Problem
 from runwire.server.http import ProblemDocument
 
 Handler = Callable[[Request], Awaitable[Response]]
@@ -25,6 +26,7 @@ class Operation:
     events: Any = None  # the type of each SSE payload, if it streams
     query: Any = None
     body: Any = None
+    refuse: Callable[[Problem], Response] | None = None  # for clients that cannot read a problem document
 
 
 def describe(operations: list[Operation]) -> dict[str, Any]:

@@ -1,0 +1,38 @@
+from dataclasses import dataclass
+from math import inf
+
+from starlette.requests import Request
+
+from runwire.model.request import Caller
+from runwire.model.selector import EVERYTHING
+from runwire.model.view import View
+from runwire.runtime.agent import agent_named
+from runwire.runtime.runtime import Runtime
+from runwire.runtime.thread import Thread
+from runwire.server.callers import Callers
+from runwire.server.openapi import Operation
+from runwire.server.streams import Streams
+
+
+@dataclass
+class Frontend:
+    runtime: Runtime
+    streams: Streams
+    callers: Callers
+
+    def operations(self) -> list[Operation]:
+        """Their paths follow `/agents/{agent}`."""
+        raise NotImplementedError
+
+    async def _addressed(self, request: Request) -> tuple[str, Caller]:
+        """The agent that the URL names, and who is calling."""
+        caller = await self.callers.of(request)
+        return agent_named(self.runtime.agents, request.path_params["agent"]).name, caller
+
+    async def _view(self, thread: Thread, run_id: str | None = None, at: int | None = None) -> View:
+        """A whole branch; by default the current one, as it is now."""
+        return await self.runtime.loader(thread, at=at, turns=inf).ask(lambda tree: tree.view(EVERYTHING, run_id))
+
+    async def _turn(self, thread: Thread, run_id: str | None = None, at: int | None = None) -> View:
+        """Only the branch's last turn, which costs the same however long the thread is."""
+        return await self.runtime.loader(thread, at=at).ask(lambda tree: tree.last_turn(run_id))
