@@ -159,6 +159,7 @@ class Request(Struct):
     answers: list[Interrupt] = []  # the questions that the previous run asked, each resolved or unanswered
     memo: dict[str, Any] = {}  # what this backend remembered on this branch; `Writer.remember` keeps it current
     branched: bool = False  # the history is not simply what the backend was last told, plus this input
+    is_variant: bool = False  # an earlier run began at this same point, and may have been given the same answers
     lane: str = ""  # for a backend that an agent relays, which of its conversations in this thread it is
     given: list[Message] | None = None  # its inputs, where they are not the end of the history
     rules: dict[str, Rule] = {}  # by pattern of tool names

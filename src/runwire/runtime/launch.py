@@ -93,6 +93,7 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
         start.params,
         start.caller,
         branched=started.parent_run_id != tree.newest or started.retry_of is not None,
+        is_variant=bool(tree.children(started.parent_run_id)),
         rules=agent.rules,
         question_timeout=agent.question_timeout,
     )

@@ -9,7 +9,7 @@ from runwire.model.reducer import Reducer
 from runwire.model.request import Caller, Context, Request
 from runwire.model.writer import Writer
 
-_FIELDS = ("instructions", "context", "tools", "params", "branched", "rules", "question_timeout")
+_FIELDS = ("instructions", "context", "tools", "params", "branched", "is_variant", "rules", "question_timeout")
 _HOOK = "/context"  # a memo of the runtime's own, so that what stays the same from turn to turn is logged once
 
 
