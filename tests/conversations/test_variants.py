@@ -77,7 +77,7 @@ async def test_state_and_what_a_backend_remembers_follow_the_branch(host):
     view = await client.settled(await client.retry("r3", runId="r4", backend="b"))
     assert texts(view)[-1] == "{'n': 10} {}"
     view = await client.settled(await client.retry("r4", backend="default", fromMessageId=view["messages"][-1]["id"]))
-    assert texts(view)[-1] == "{'n': 11} {}"
+    assert texts(view)[-1] == "{'n': 11} {'by': 'a'}"
     view = await client.settled(await client.retry("r2", input="edited"))
     assert view["state"] == {"n": 2}
     assert [e["state"] for e in await client.events(channels="values") if "state" in e][-2:] == [{"n": 1}, {"n": 2}]

@@ -18,6 +18,7 @@ from runwire.dialects.base import HttpRequest, Target
 from runwire.dialects.framing import Record
 from runwire.dialects.reader import BodyReader
 from runwire.model.errors import RunFailure
+from runwire.model.parts import NOT_SENT
 from runwire.model.request import Request
 from runwire.model.writer import Writer
 
@@ -56,10 +57,16 @@ class Exchange:
                 self.envelope.renew(self._push.new_url(writer) if self._push else "")
                 while built and (built.before or built.then):  # a step that has worked is not made again
                     built = await self._step(built)
-                await self._follow(built, reader := self._reader(writer))
+                reader = self._reader(writer)
+                if self._request.answers:  # so that a crash cannot hide that an approved call was set off
+                    await writer.outbox.drain()
+                await self._follow(built, reader)
                 return
             except RunFailure as failure:
                 if not ((failure.unsent or self._may_repeat(writer, reader)) and backoff.allows(failure)):
+                    for asked in self._request.answers if failure.unsent else ():
+                        if call := writer.open_calls.get(asked.tool_call_id or ""):
+                            call.end("cancelled", NOT_SENT)
                     raise
                 writer.retry(attempt, failure.code)
                 await backoff.wait(failure)

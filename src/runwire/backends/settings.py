@@ -25,6 +25,10 @@ class Sampling(Struct):
     temperature: Annotated[float, Meta(ge=0)] = 1
     top_p: Annotated[float, Meta(ge=0, le=1)] = 1
     max_tokens: Annotated[int, Meta(ge=1)] = 1
+    stop: list[str] = []
+    seed: int = 0
+    presence_penalty: Annotated[float, Meta(ge=-2, le=2)] = 0
+    frequency_penalty: Annotated[float, Meta(ge=-2, le=2)] = 0
 
 
 class BackendSettings(Struct, forbid_unknown_fields=True):

@@ -30,7 +30,7 @@ NOT_RUN = "The call was cancelled and has no result."
 NO_RESULT = {"denied": "The user did not allow this call.", "failure": "The call failed.", "cancelled": NOT_RUN}
 _REFUSALS = ("upstream_rejected", "context_too_long")
 _KEPT_OF_TOO_LONG = 1000  # characters
-SAMPLING = ("temperature", "top_p", "max_tokens")
+SAMPLING = ("temperature", "top_p", "max_tokens", "stop", "seed", "presence_penalty", "frequency_penalty")
 
 
 @dataclass
@@ -95,10 +95,13 @@ class Prompt:
     tools: list[Tool] = field(default_factory=list)
     sampling: dict[str, Any] = field(default_factory=dict)  # those of `SAMPLING` that are set
 
-    def sampling_as(self, temperature: str, top_p: str, max_tokens: str) -> dict[str, Any]:
-        """The sampling parameters under a provider's names for them."""
-        names = dict(zip(SAMPLING, (temperature, top_p, max_tokens), strict=True))
-        return {names[name]: value for name, value in self.sampling.items()}
+    def sampling_as(self, *names: str) -> dict[str, Any]:
+        return renamed(self.sampling, *names)
+
+
+def renamed(params: dict[str, Any], *names: str) -> dict[str, Any]:
+    """The sampling parameters under a provider's names, given in the order of `SAMPLING` as far as it has them."""
+    return {theirs: params[ours] for ours, theirs in zip(SAMPLING, names, strict=False) if ours in params}
 
 
 def schema_of(tool: Tool) -> dict[str, Any]:

@@ -65,6 +65,10 @@ class Calls:
         depth, answers = len(writer.namespace), writer.request.answers if writer.request else []
         self.waiting = {c.backend_id: c for c in writer.open_calls.values() if c.namespace[:depth] == writer.namespace}
         self._refused = {asked.tool_call_id for asked in answers if asked.kind == "approval" and not asked.approved}
+        writer.runs_unseen = True
+        for asked in answers:
+            if asked.approved and (call := writer.open_calls.get(asked.tool_call_id or "")) and not call.began:
+                call.running()
 
     def executor(self, name: str) -> Executor:
         return "client" if self._clients is None or name in self._clients else "agent"

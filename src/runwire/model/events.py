@@ -270,5 +270,10 @@ def public(event: Event) -> Event:
     return event if event.private is None else msgspec.structs.replace(event, private=None)
 
 
+def may_run(event: Event) -> bool:
+    """Whether a call may have begun with this event. Some agents run theirs unannounced, once they are whole."""
+    return type(event) is ToolRunning or (type(event) is ToolReady and "runs" in (event.private or {}))
+
+
 def type_of(event: Event) -> str:
     return str(event.__struct_config__.tag)

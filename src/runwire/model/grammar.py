@@ -183,6 +183,8 @@ class Grammar:
                 del self._messages[event.message_id]
 
     def _accept_tool(self, event: ev.ToolEvent) -> None:
+        if isinstance(event, ev.ToolReady | ev.ToolRunning) and ev.may_run(event):
+            self._running.add(event.tool_call_id)
         match event:
             case ev.ToolStarted():
                 self._require_new("call", event.tool_call_id)
@@ -198,7 +200,6 @@ class Grammar:
                 self._require_waiting(event.tool_call_id, event.run_id)
                 if isinstance(event, ev.ToolRunning):
                     _require(event.tool_call_id not in self._streaming, "that call is not ready")
-                    self._running.add(event.tool_call_id)
                 else:
                     self._running.discard(event.tool_call_id)
                     self._streaming.discard(event.tool_call_id)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 
 import msgspec
 
-from runwire.model.events import BlockKind
+from runwire.model.events import BlockKind, MessageStarted
 from runwire.model.request import Action, Image, Input, Media, PastCall, Text, ToolResult
 from runwire.model.writer import Writer
 
@@ -45,3 +45,8 @@ def write_message(writer: Writer, message: Input) -> None:
             case PastCall():
                 writer.call(part.name, part.tool_call_id).write(part.arguments)
     writer.end_message()
+
+
+def is_given(started: MessageStarted) -> bool:
+    """Whether it is a client's message, and not the backend's."""
+    return (started.role == "user" and not started.namespace) or "given" in (started.private or {})

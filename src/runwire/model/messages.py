@@ -18,6 +18,7 @@ class MessageWriter:
         self.namespace = scope.namespace
         self.open_calls = ledger.calls
         self.request: Request | None = None  # None when reading a recording
+        self.runs_unseen = False  # the backend runs its calls without saying when
         self.origin: str | None = None  # who can take this output's private data back
         self.reason: Finish | None = None  # why the backend stopped, once it has said
         self.backend_reason: str | None = None

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _ARGUMENTS: msgspec.json.Decoder[dict[str, Any] | None] = msgspec.json.Decoder(dict[str, Any] | None)
 
+NOT_SENT = "The backend could not be reached, so the call was not run."
 CUT_SHORT = "The call was cut off while it ran. It may have taken effect, and was not run again."
 
 
@@ -100,7 +101,8 @@ class OpenCall:
             self.reject()
             return
         self._deltas.close()
-        self._writer.emit(ev.ToolReady(self.id, arguments))
+        self.began = self._runs_unseen()
+        self._writer.emit(ev.ToolReady(self.id, arguments, private={"runs": True} if self.began else None))
         self.arguments = arguments
         self._close_block(self.private)
         self._vet()
@@ -133,6 +135,12 @@ class OpenCall:
             self._writer.ledger.put(ev.ToolFinished(self.id, status, result, message_id), self.namespace)
             del self._writer.open_calls[self.id]
             self._close_block()
+
+    def _runs_unseen(self) -> bool:
+        request = self._writer.request
+        if not (request and self._writer.runs_unseen) or self.executor == "provider":
+            return False
+        return all(tool.name != self.name for tool in request.tools)
 
     def _vet(self) -> None:
         request = self._writer.request

@@ -27,6 +27,8 @@ from runwire.model.view import (
     View,
 )
 
+Memos = defaultdict[str, dict[str, Any]]
+
 _DONE = ("complete", "failed")  # a subagent that ended otherwise may start again, with its state
 
 
@@ -51,10 +53,10 @@ class Reducer:
     def __init__(self, events: Iterable[Event] = (), carry: Carry | None = None) -> None:
         """`carry` stands for the events before these."""
         self._carry = carry = carry or Carry("")
-        self.memos = defaultdict[str, dict[str, Any]](dict, carry.memos)  # what each backend asked to have kept
+        self._memos = {backend: Memos(dict, memos) for backend, memos in carry.memos.items()}
+        self.memos = Memos(dict)  # what the newest run's backend, and those that it relays, asked to have kept
         self._seq = 0
         self._began = 0  # where the newest run's events begin
-        self._backend = carry.backend
         self._runs: dict[str, Run] = {}
         self._messages: dict[str, Message] = {}
         self._blocks: dict[str, Block] = {}
@@ -138,8 +140,8 @@ class Reducer:
         view = self.view()
         ended = {subagent.namespace for subagent in view.subagents if subagent.status in _DONE}
         states = [item for item in self._states.items() if item[0] not in ended]
-        memos = {key: memo for key, memo in self.memos.items() if memo}
-        return Carry(view.runs[-1].id, self._backend, states, memos, view.surfaces)
+        memos = {name: {key: memo for key, memo in kept.items() if memo} for name, kept in self._memos.items()}
+        return Carry(view.runs[-1].id, states, memos, view.surfaces)
 
     def _apply_message(self, event: ev.MessageEvent) -> None:
         match event:
@@ -236,9 +238,7 @@ class Reducer:
                 interrupt.answer, interrupt.by, interrupt.expired = event.answer, event.by, event.expired
 
     def _start_run(self, event: ev.RunStarted) -> None:
-        if event.backend != self._backend:
-            self.memos.clear()
-        self._backend = event.backend
+        self.memos = self._memos.setdefault(event.backend or "", Memos(dict))
         for memo in self.memos.values():
             memo.pop("checkpoint", None)
         self.inherit(event)

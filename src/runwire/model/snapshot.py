@@ -21,9 +21,8 @@ class Carry(Struct, omit_defaults=True):
     """What outlasts the runs before a mark."""
 
     run_id: str
-    backend: str | None = None
     states: list[tuple[Namespace, Any]] = []  # the root's, and those of subagents that wait for an answer
-    memos: dict[str, dict[str, Any]] = {}
+    memos: dict[str, dict[str, dict[str, Any]]] = {}  # by backend
     surfaces: dict[str, Surface] = {}
     has_state: bool = False  # on any branch
 

@@ -207,6 +207,10 @@ class View(Struct, rename="camel"):
     def since(self, start: int) -> "View":
         return self._between(start, self.seq + 1)
 
+    def waiting_calls(self) -> list[ToolCall]:
+        """Those that the client is to run, once the run has ended with no question open."""
+        return [call for call in self.tool_calls if call.pending and call.executor == "client"]
+
     def turn_starts(self) -> list[int]:
         return [message.seq for message in self.messages if message.role == "user" and not message.namespace]
 

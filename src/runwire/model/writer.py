@@ -32,6 +32,7 @@ class Writer(MessageWriter):
         super().__init__(ledger, scope)
         self.request = parent.request if parent else None
         self.asked: list[str] | None = parent.asked if parent else None  # if set, gets the ids of its questions
+        self.runs_unseen = bool(parent and parent.runs_unseen)
         self.memo_key: str = parent.memo_key if parent else ""
 
     @classmethod
@@ -235,9 +236,9 @@ class Writer(MessageWriter):
         if scope.ended:
             return
         cut: ev.MessageEnding | None = status if status in ("failed", "cancelled") else None
-        for call in self._calls_below() if status == "failed" else ():
+        for call in self._calls_below() if cut else ():
             if call.began:
-                call.end("failure", CUT_SHORT)
+                call.end("failure" if cut == "failed" else "cancelled", CUT_SHORT)
         for child in list(scope.children.values()):
             child._end("interrupted" if status == "interrupted" else "cancelled" if cut else "complete")
         for lane in list(scope.lanes):

@@ -40,6 +40,7 @@ class Agent:
     context_hook: ContextHook | None = None
     budget: Budget = field(default_factory=Budget)
     question_timeout: float | None = None
+    unread_timeout: float | None = None
 
     def choose(self, thread_id: str, wanted: str | None, earlier: str | None) -> Backend:
         """The one that the client names, or else the one whose turn this is, or else the thread's."""

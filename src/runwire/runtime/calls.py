@@ -6,6 +6,7 @@ from typing import Any
 from runwire.model import events as ev
 from runwire.model import jsontext
 from runwire.model.errors import Problem
+from runwire.model.inputs import is_given
 from runwire.model.parts import CUT_SHORT
 from runwire.model.tree import Tree
 from runwire.model.view import Interrupt, View
@@ -21,18 +22,13 @@ class Done:
 
 
 def already_done(tree: Tree, started: ev.RunStarted, history: View) -> Done:
-    waiting = {call.id for call in history.tool_calls if call.pending and call.executor != "client"}
-    done, ran = Done(), set()
-    for run_id in tree.children(started.parent_run_id) if waiting else ():
-        for event in tree.own_events(run_id):
-            if type(event) is ev.ToolRunning:
-                ran.add(event.tool_call_id)
-            elif type(event) is ev.ToolFinished and event.tool_call_id in waiting:
-                if event.status in ("success", "failure"):
-                    done.outcomes[event.tool_call_id] = event.status, event.result
-                elif event.tool_call_id in ran:
-                    done.outcomes.setdefault(event.tool_call_id, ("failure", CUT_SHORT))
-    done.spent = bool(done.outcomes) or _inherits_work(tree, started, history)
+    pending, done = {call.id for call in history.tool_calls if call.pending}, Done()
+    for run_id in tree.children(started.parent_run_id) if pending else ():
+        done.outcomes |= {id: ending for id, ending in _outcomes(tree.own_events(run_id)).items() if id in pending}
+    original = tree.events_of(started.retry_of) if started.retry_of else []
+    inherited = [event for event in original if event.seq <= (started.from_seq or 0)]
+    wrote = any(type(event) is ev.MessageStarted and not is_given(event) for event in inherited)
+    done.spent = bool(done.outcomes or wrote or _outcomes(inherited))
     return done
 
 
@@ -51,7 +47,7 @@ def hold_for_approval(writer: Writer) -> None:
 
 def waiting(history: View) -> set[str]:
     """The calls that the client is to run."""
-    return {call.id for call in history.tool_calls if call.pending and call.executor == "client"} - _held(history)
+    return {call.id for call in history.waiting_calls()} - _held(history)
 
 
 def not_waiting(tree: Tree, history: View, call_id: str) -> Problem:
@@ -81,11 +77,14 @@ def _held(history: View) -> set[str | None]:
     return {question.tool_call_id for question in history.interrupts if question.is_rules and not question.approved}
 
 
-def _inherits_work(tree: Tree, started: ev.RunStarted, history: View) -> bool:
-    own = {call.id for call in history.tool_calls if call.executor != "client"}
-    return any(
-        (type(event) is ev.MessageStarted and event.role != "user" and "given" not in (event.private or {}))
-        or (type(event) is ev.ToolFinished and event.status != "cancelled" and event.tool_call_id in own)
-        for event in (tree.events_of(started.retry_of) if started.retry_of else ())
-        if event.seq <= (started.from_seq or 0)
-    )
+def _outcomes(events: list[ev.Event]) -> dict[str, tuple[ev.ToolEnding, Any]]:
+    """Of the calls that a backend ran, or may have."""
+    given = {event.message_id for event in events if type(event) is ev.MessageStarted and is_given(event)}
+    outcomes: dict[str, tuple[ev.ToolEnding, Any]] = {}
+    for event in events:
+        if type(event) is ev.ToolFinished and event.message_id not in given:
+            if event.status in ("success", "failure"):
+                outcomes[event.tool_call_id] = event.status, event.result
+            elif event.result == CUT_SHORT:
+                outcomes[event.tool_call_id] = "failure", CUT_SHORT
+    return outcomes

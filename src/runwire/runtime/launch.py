@@ -54,7 +54,7 @@ class Launch:
             raise Problem(400, "invalid_request", failure.message) from None
         if hasattr(adapter, "resume"):
             outbox.mark_input()
-        run = ActiveRun(outbox, writer, adapter, request)
+        run = ActiveRun(outbox, writer, adapter, request, self.agent.unread_timeout)
         if answers and all(asked.is_rules for asked in answers) and writer.client_calls:
             return run, _leave_to_the_client
         return run, lambda: self._generate(run)
@@ -83,6 +83,11 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
     if earlier and start.agent is None:
         start = _carried_on(start, request_of(earlier, Reducer()))
     backend = agent.choose(start.thread_id, start.backend, earlier.backend if earlier else None)
+    switches = started.parent_run_id is not None and tree.start_of(started.parent_run_id).backend != backend.name
+    asked = [question for question in history.interrupts if question.run_id == started.parent_run_id]
+    if switches and not is_new_turn and not all(question.is_rules for question in asked):
+        detail = f"{backend.name!r} did not ask these questions. Retry from the user's message, or send a new one."
+        raise Problem(409, "backend_did_not_ask", detail)
     request = Request(
         start.thread_id,
         start.run_id or _new_run_id(tree),
@@ -92,7 +97,7 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
         agent.tools_with(start.tools or []),
         start.params,
         start.caller,
-        branched=started.parent_run_id != tree.newest or started.retry_of is not None,
+        branched=switches or started.parent_run_id != tree.newest or started.retry_of is not None,
         is_variant=bool(tree.children(started.parent_run_id)),
         rules=agent.rules,
         question_timeout=agent.question_timeout,
@@ -100,7 +105,7 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
     started.kept_turns = agent.budget.kept_turns(history, plan.inputs, whole=tree.base is None)
     done = calls.already_done(tree, started, history) if started.retry_of or not is_new_turn else calls.Done()
     started.agent, started.backend = agent.name, backend.name
-    started.private = record(request) | ({"spent": True} if done.spent else {}) or None
+    started.private = record(request) | ({"spent": True} if done.spent or (switches and asked) else {}) or None
     state = history.state if start.state is None else start.state
     replaces = (tree.has_state and request.branched) or not (
         state is history.state or jsontext.same(state, history.state)

@@ -3,10 +3,12 @@
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from runwire.model import events as ev
 from runwire.model.reducer import Reducer
 from runwire.model.request import Caller, Context, Request
+from runwire.model.view import Interrupt
 from runwire.model.writer import Writer
 
 _FIELDS = ("instructions", "context", "tools", "params", "branched", "is_variant", "rules", "question_timeout")
@@ -45,8 +47,16 @@ def brief(request: Request, writer: Writer, history: Reducer, started: ev.RunSta
     request.history = view.as_sent()
     asked = (question for question in view.interrupts if question.run_id == started.parent_run_id and not spent)
     request.answers = [question for question in asked if not question.is_rules]
+    if any(message.role == "user" for message in request.inputs):
+        request.answers = _overtaken(request.answers)
     writer.ledger.memos.update({key: dict(memo) for key, memo in history.memos.items()})
     request.memo, writer.request = writer.memo, request
+
+
+def _overtaken(answers: list[Interrupt]) -> list[Interrupt]:
+    """A new message cancels the calls that wait. If it also passes over a question, no answer beside that counts."""
+    passed_over = any(question.status != "resolved" for question in answers)
+    return [replace(q, status="unanswered", answer=None) if passed_over or q.tool_call_id else q for q in answers]
 
 
 def _joined(servers: list[Context], clients: list[Context]) -> list[Context]:

@@ -52,7 +52,7 @@ def take_up(
     replaying = ReplayOutbox(committer, thread, run_id, tree.ids.without(logged), whole, logged, grammar)
     writer = Writer.for_run(replaying, Reducer(e for e in branch if e.seq <= begins).view(), agent.catalogs)
     brief(request, writer, asked, started)
-    run = ActiveRun(replaying, writer, adapter, request)
+    run = ActiveRun(replaying, writer, adapter, request, agent.unread_timeout)
     return run, partial(adapter.resume, request, _Past(run, replaying, whole, tree, agent))
 
 

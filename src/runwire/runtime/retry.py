@@ -3,6 +3,7 @@
 from runwire.model import events as ev
 from runwire.model.errors import Problem
 from runwire.model.events import Event
+from runwire.model.inputs import is_given
 from runwire.model.reducer import fold
 from runwire.model.request import Retry
 from runwire.model.tree import Tree, end_of, input_messages
@@ -74,8 +75,7 @@ def _end_of_opening(events: list[Event]) -> int:
 
 
 def _is_the_clients(events: list[Event], message_id: str) -> bool:
-    started = next(e for e in events if type(e) is ev.MessageStarted and e.message_id == message_id)
-    return started.role == "user" or "given" in (started.private or {})
+    return any(type(e) is ev.MessageStarted and e.message_id == message_id and is_given(e) for e in events)
 
 
 def _unfinished(events: list[Event], cut: int) -> tuple[str, ...]:

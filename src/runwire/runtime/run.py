@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from time import monotonic
 
 from runwire.backends.adapter import Adapter
 from runwire.model.errors import RunFailure, failure_from
@@ -17,7 +18,9 @@ _CANCEL_SECONDS = 10
 
 
 class ActiveRun:
-    def __init__(self, outbox: LiveOutbox, writer: Writer, adapter: Adapter, request: Request) -> None:
+    def __init__(
+        self, outbox: LiveOutbox, writer: Writer, adapter: Adapter, request: Request, unread_timeout: float | None
+    ) -> None:
         self.id = outbox.run_id
         self.outbox = outbox
         self.writer = writer
@@ -26,6 +29,8 @@ class ActiveRun:
         self._adapter = adapter
         self._work: asyncio.Task[None] | None = None
         self._detached = False
+        self._unread_timeout = unread_timeout
+        self._read_at = monotonic()
 
     async def drive(self, generate: Callable[[], Awaitable[None]]) -> None:
         """Call the backend, unless the run was stopped before it could begin, and end the run as the backend does."""
@@ -53,6 +58,13 @@ class ActiveRun:
             self._end(failure)
             if self._work:
                 self._work.cancel()
+
+    def stop_if_unread(self) -> None:
+        thread = self.outbox.thread
+        if thread.waiting or thread.was_read:
+            self._read_at, thread.was_read = monotonic(), False
+        elif self._unread_timeout and monotonic() - self._read_at > self._unread_timeout:
+            self.stop()
 
     def detach(self) -> bool:
         """At shutdown, leave a run that the next start can take up as it is. Returns whether this is one."""

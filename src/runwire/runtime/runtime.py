@@ -272,6 +272,8 @@ class Runtime:
     async def _tidy(self) -> None:
         while True:
             await asyncio.sleep(1)
+            for run in self._active_runs():
+                run.stop_if_unread()
             with suppress(StoreError):  # the journal keeps the events, and the next commit reports the fault
                 await self.log.tidy()
                 await expire_questions(self)

@@ -32,6 +32,7 @@ class Thread:
         "transient_count",
         "transients",
         "waiting",
+        "was_read",
         "winding_down",
     )
 
@@ -48,10 +49,16 @@ class Thread:
         # A reader that is a moment behind still gets transient events: each is kept with the seq that it follows.
         self.transients: deque[tuple[int, int, Event]] | None = None
         self.transient_count = 0
+        self.was_read = False  # by a reader that follows it, since this was last looked at
 
     def check_not_erased(self) -> None:
         if self.erased:
             raise Problem(410, "thread_erased", f"The thread {self.id!r} was erased. Use a new thread id.")
+
+    def stop_run(self, run_id: str) -> None:
+        """Without waiting for its ending. Nothing happens if that run is no longer the active one."""
+        if self.run and self.run.id == run_id:
+            self.run.stop()
 
     def publish(self, events: list[Event]) -> None:
         """These events are now on disk, apart from the transient ones."""
@@ -123,6 +130,7 @@ class Reader:
         thread = self._thread
         if thread.erased or (self._last is not None and self.cursor >= self._last):
             return None
+        thread.was_read |= self._last is None
         if self.cursor < thread.seq or self.transients_seen < thread.transient_count:
             events = await self._catch_up()
         elif self._stay or (thread.run and self._run in (None, thread.run.id)):

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from runwire.backends.settings import ConfigError, Sampling, imported
+from runwire.backends.settings import ConfigError, Sampling, Seconds, imported
 from runwire.model.request import Rule, Tool
 from runwire.runtime.agent import Agent, Backend
 from runwire.runtime.budget import Budget
@@ -29,6 +29,7 @@ class AgentSettings(Struct, forbid_unknown_fields=True):
     history_turns: Positive | None = None
     history_tokens: Positive | None = None
     question_timeout: Annotated[float, Meta(gt=0, le=10**9)] | None = None
+    unread_timeout: Seconds | None = None
 
 
 def make_agent(name: str, settings: AgentSettings, backends: list[Backend], catalogs: list[dict[str, Any]]) -> Agent:
@@ -47,6 +48,7 @@ def make_agent(name: str, settings: AgentSettings, backends: list[Backend], cata
         hook,
         Budget(settings.history_turns, settings.history_tokens),
         settings.question_timeout,
+        settings.unread_timeout,
     )
 
 

@@ -20,13 +20,14 @@ from runwire.runtime.runtime import Runtime
 from runwire.server import native, push, threads
 from runwire.server.callers import Callers, Identify
 from runwire.server.frontends.ag_ui import AgUi
+from runwire.server.frontends.openai import OpenAi
 from runwire.server.http import as_problem, json_response, problem_response
 from runwire.server.openapi import Handler, Operation, describe
 from runwire.server.streams import Streams
 from runwire.server.websocket import WebSocketApi
 from runwire.store.base import StoreError
 
-_FRONTENDS = (AgUi,)
+_FRONTENDS = (AgUi, OpenAi)
 _THREAD = "/v1/threads/{threadId}"
 _RUN = f"{_THREAD}/runs/{{runId}}"
 
@@ -54,6 +55,7 @@ def create_app(runtime: Runtime, streams: Streams, identify: Identify | None, or
 
     operations = [
         *(replace(operation, path=f"/agents/{{agent}}{operation.path}") for operation in stock),
+        *OpenAi(runtime, streams, callers).operations(),
         starting(f"{_THREAD}/runs", api.start_run, StartRun),
         Operation("GET", f"{_THREAD}/events", api.read_events, events=AnyEvent, query=native.EventsQuery),
         Operation("POST", f"{_RUN}/cancel", api.cancel_run, answer=native.RunEnded),

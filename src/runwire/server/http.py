@@ -8,9 +8,11 @@ import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
+from starlette.types import Receive
 
 from runwire.model import jsontext
 from runwire.model.errors import Problem
+from runwire.model.request import Id
 from runwire.store.base import StoreError
 
 T = TypeVar("T")
@@ -59,6 +61,19 @@ def parse_body(body: bytes, decoder: msgspec.json.Decoder[T]) -> T:
         raise Problem(400, "invalid_request", f"The body does not fit this route: {error}.") from None
     except msgspec.DecodeError as error:
         raise Problem(400, "invalid_json", f"The body must be a JSON object in UTF-8: {error}.") from None
+
+
+async def disconnected(receive: Receive) -> None:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+def checked_id(thread_id: str) -> str:
+    try:
+        return msgspec.convert(thread_id, Id)
+    except msgspec.ValidationError:
+        detail = "A thread's id has at most 256 characters, and no spaces, slashes or control characters."
+        raise Problem(400, "invalid_request", detail) from None
 
 
 def read_query(request: Request, kind: type[T]) -> T:

@@ -47,6 +47,7 @@ class Agent:
     history_turns: int | None = None
     history_tokens: int | None = None
     question_timeout: float | None = None
+    unread_timeout: float | None = None
     other_backends: Mapping[str, Any] = field(default_factory=dict)  # by name, for a client that asks for one
 
 

@@ -10,14 +10,14 @@ from starlette.responses import Response
 
 from runwire.model.errors import Problem
 from runwire.model.events import FeedbackGiven
-from runwire.model.request import Count, Id, Retry, Start
+from runwire.model.request import Count, Retry, Start
 from runwire.model.selector import Selector
 from runwire.protocols import native
 from runwire.runtime import remarks
 from runwire.runtime.runtime import Runtime
 from runwire.runtime.thread import Reader, Thread
 from runwire.server.callers import Callers
-from runwire.server.http import json_response, read_body, read_query
+from runwire.server.http import checked_id, json_response, read_body, read_query
 from runwire.server.reading import open_reader, reaching, selecting
 from runwire.server.streams import EventStream, Streams
 
@@ -131,11 +131,7 @@ class NativeApi:
 
 
 def thread_id_of(request: Request) -> str:
-    try:
-        return msgspec.convert(request.path_params["threadId"], Id)
-    except msgspec.ValidationError:
-        detail = "A thread's id has at most 256 characters, and no spaces, slashes or control characters."
-        raise Problem(400, "invalid_request", detail) from None
+    return checked_id(request.path_params["threadId"])
 
 
 def _last_event_id(request: Request) -> int | None:

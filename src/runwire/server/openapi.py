@@ -59,5 +59,6 @@ def _describe(operation: Operation, schemas: dict[Any, Any]) -> dict[str, Any]:
         responses["200"] = {"description": "One of these per event.", **content("text/event-stream", operation.events)}
     responses["default"] = {"description": "Refused.", **content("application/problem+json", ProblemDocument)}
     body = {"requestBody": {"required": True, **content("application/json", operation.body)}} if operation.body else {}
-    names = {"operationId": operation.handler.__name__, "description": operation.handler.__doc__}
+    under = operation.path.split("/")[3].replace("-", "_") + "_" if operation.path.startswith("/agents/") else ""
+    names = {"operationId": under + operation.handler.__name__, "description": operation.handler.__doc__}
     return {**names, "parameters": parameters, **body, "responses": responses}

@@ -12,6 +12,7 @@ from runwire.model.errors import Problem
 from runwire.model.events import Event
 from runwire.runtime.thread import Encodings, Reader
 from runwire.server.direct import WRITE_NOW, WriteNow
+from runwire.server.http import disconnected
 from runwire.store.base import StoreError
 
 logger = logging.getLogger("runwire")
@@ -60,8 +61,12 @@ class EventStream(Response):
         first: bytes = b"",
         prepare: Callable[[list[Event]], Awaitable[None]] | None = None,
         last: Callable[[], bytes] = bytes,
+        left: Callable[[], None] | None = None,
     ) -> None:
-        """`prepare` sees the events that retry or end a run before `encode` does; `last` gives the closing words."""
+        """`prepare` sees the events that retry or end a run before `encode` does; `last` gives the closing words.
+
+        `left` is called once the response is over, however it ended.
+        """
         self.reader = reader
         self.status_code = 200
         self.init_headers(_HEADERS)
@@ -71,6 +76,7 @@ class EventStream(Response):
         self._first = first
         self._prepare = prepare
         self._last = last
+        self._left = left
         self._quiet = 0  # sweeps since the last write was taken
         self._write_now: WriteNow | None = None
         self._backed_up = False
@@ -94,6 +100,8 @@ class EventStream(Response):
             self._streams.open.discard(self)
             self.reader.stop()
             watcher.cancel()
+            if self._left:
+                self._left()
 
     def sweep(self) -> None:
         self._quiet += 1
@@ -137,6 +145,5 @@ class EventStream(Response):
 
     async def _watch(self, receive: Receive) -> None:
         """Sending to a closed connection fails silently; this is the only way to learn of it."""
-        while (await receive())["type"] != "http.disconnect":
-            pass
+        await disconnected(receive)
         self.reader.stop()

@@ -15,7 +15,7 @@ from runwire.backends.pydantic_ai.history import ORIGIN, History
 from runwire.backends.pydantic_ai.recorder import Recorder
 from runwire.backends.settings import ConfigError, imported
 from runwire.dialects import failures
-from runwire.dialects.prompt import SAMPLING, instructions_with_context, schema_of
+from runwire.dialects.prompt import SAMPLING, instructions_with_context, renamed, schema_of
 from runwire.model.errors import RunFailure, failure_from
 from runwire.model.request import Request
 from runwire.model.writer import Writer
@@ -52,7 +52,7 @@ class PydanticAI:
             ToolDefinition(name=t.name, description=t.description, parameters_json_schema=schema_of(t))
             for t in request.tools
         ]
-        settings: Any = {name: request.params[name] for name in SAMPLING if name in request.params}
+        settings: Any = renamed(request.params, *SAMPLING[:3], "stop_sequences", *SAMPLING[4:])
         try:
             with recorder.recording():
                 result = await self._agent.run(

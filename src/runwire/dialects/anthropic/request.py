@@ -22,7 +22,7 @@ def authorise(key: str) -> dict[str, str]:
 def build(prompt: Prompt) -> HttpRequest:
     history = _History(prompt.turns)
     body: dict[str, Any] = {"messages": history.messages, "max_tokens": MAX_TOKENS, "stream": True}
-    body |= prompt.sampling_as("temperature", "top_p", "max_tokens")
+    body |= prompt.sampling_as("temperature", "top_p", "max_tokens", "stop_sequences")
     if prompt.model:
         body["model"] = prompt.model
     if prompt.instructions and prompt.instructions.strip():

@@ -29,7 +29,7 @@ def build(prompt: Prompt) -> HttpRequest:
     if prompt.tools:
         body["toolConfig"] = {"tools": [_specification(tool) for tool in prompt.tools]}
     if prompt.sampling:
-        body["inferenceConfig"] = prompt.sampling_as("temperature", "topP", "maxTokens")
+        body["inferenceConfig"] = prompt.sampling_as("temperature", "topP", "maxTokens", "stopSequences")
     return HttpRequest(f"/model/{quote(prompt.model, safe='')}/converse-stream", body)
 
 

@@ -24,7 +24,9 @@ def build(prompt: Prompt) -> HttpRequest:
     if prompt.tools:
         body["tools"] = [{"functionDeclarations": [_declaration(tool) for tool in prompt.tools]}]
     if prompt.sampling:
-        body["generationConfig"] = prompt.sampling_as("temperature", "topP", "maxOutputTokens")
+        body["generationConfig"] = prompt.sampling_as(
+            "temperature", "topP", "maxOutputTokens", "stopSequences", "seed", "presencePenalty", "frequencyPenalty"
+        )
     return HttpRequest(f"{_resource(prompt.model)}:streamGenerateContent?alt=sse", body)
 
 

@@ -2,7 +2,7 @@ from typing import Any
 
 from runwire.dialects.base import HttpRequest
 from runwire.dialects.openai_chat.request import function_tool
-from runwire.dialects.prompt import Call, Piece, Prompt, Turn, unsupported
+from runwire.dialects.prompt import SAMPLING, Call, Piece, Prompt, Turn, unsupported
 
 
 def build(prompt: Prompt) -> HttpRequest:
@@ -18,7 +18,7 @@ def build(prompt: Prompt) -> HttpRequest:
     if prompt.model:
         body["model"] = prompt.model
     if prompt.sampling:
-        body["options"] = prompt.sampling_as("temperature", "top_p", "num_predict")
+        body["options"] = prompt.sampling_as("temperature", "top_p", "num_predict", *SAMPLING[3:])
     if prompt.tools:
         body["tools"] = [function_tool(tool) for tool in prompt.tools]
     return HttpRequest("/api/chat", body)

@@ -2,7 +2,7 @@ import re
 from typing import Any
 
 from runwire.dialects.base import HttpRequest
-from runwire.dialects.prompt import Piece, Prompt, Turn, schema_of, unsupported
+from runwire.dialects.prompt import SAMPLING, Piece, Prompt, Turn, schema_of, unsupported
 from runwire.model.request import Tool
 
 # OpenAI's reasoning models refuse `max_tokens`, and many other servers ignore or refuse its successor.
@@ -26,7 +26,7 @@ def build(prompt: Prompt) -> HttpRequest:
             messages.append({"role": "user", "content": content})
     limit = "max_completion_tokens" if _WANTS_COMPLETION_TOKENS.match(model) else "max_tokens"
     body = {"messages": messages, "stream": True, "stream_options": {"include_usage": True}}
-    body |= prompt.sampling_as("temperature", "top_p", limit)
+    body |= prompt.sampling_as("temperature", "top_p", limit, *SAMPLING[3:])
     if model:
         body["model"] = model
     if prompt.tools:

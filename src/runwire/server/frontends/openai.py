@@ -1,0 +1,120 @@
+"""The routes for the `openai` SDK, and the chat apps that are built on it."""
+
+import asyncio
+from typing import Any
+from urllib.parse import quote, unquote
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import Response
+
+from runwire.model.errors import Problem
+from runwire.model.events import Event, RunFinished
+from runwire.protocols.openai.encoder import Chunks, Completion, error_body, error_of
+from runwire.protocols.openai.request import ChatRequest
+from runwire.runtime.thread import Reader, Thread
+from runwire.server.frontends.base import Frontend
+from runwire.server.http import checked_id, disconnected, json_response, read_body
+from runwire.server.openapi import Operation
+from runwire.server.streams import EventStream
+
+_REQUEST = msgspec.json.Decoder(ChatRequest)
+_STATUSES = {"upstream_rate_limited": 429, "context_too_long": 400, "unsupported_input": 400, "cancelled": 409}
+
+
+class OpenAi(Frontend):
+    """Served under each agent's URL, and at the root, where `model` names the agent."""
+
+    def operations(self) -> list[Operation]:
+        anything = dict[str, Any]
+        return [
+            Operation(
+                "POST",
+                "/openai/v1/chat/completions",
+                self.complete_chat,
+                200,
+                anything,
+                anything,
+                body=ChatRequest,
+                refuse=_refuse,
+            ),
+            Operation("GET", "/openai/v1/models", self.list_models, answer=anything, refuse=_refuse),
+            Operation("GET", "/openai/v1/models/{model}", self.read_model, answer=anything, refuse=_refuse),
+        ]
+
+    async def list_models(self, request: Request) -> Response:
+        """The agents, as models."""
+        return json_response({"object": "list", "data": list((await self._models(request)).values())})
+
+    async def read_model(self, request: Request) -> Response:
+        """One of those."""
+        if model := (await self._models(request)).get(name := request.path_params["model"]):
+            return json_response(model)
+        raise Problem(404, "unknown_agent", f"There is no model {name!r} here. /models lists them.")
+
+    async def complete_chat(self, request: Request) -> Response:
+        """One run, in a thread of its own unless `X-Thread-Id` names one. Closing the connection cancels it."""
+        caller, given = await self.callers.of(request), await read_body(request, _REQUEST)
+        agent, named = request.path_params.get("agent") or given.model or "default", request.headers.get("x-thread-id")
+        started = await self.runtime.start(given.start(agent, caller, checked_id(unquote(named)) if named else None))
+        thread, run_id = started.thread, started.run_id
+        if run_id is None:
+            detail = "The request starts nothing: its results and answers are already in, or a question is still open."
+            raise Problem(409, "nothing_new", detail)
+        completion = Completion(thread.id, run_id, agent, takes_tools=bool(given.tools))
+        if given.stream:
+            chunks = Chunks(completion, with_usage=bool(given.stream_options and given.stream_options.include_usage))
+            response: Response = self._stream(
+                thread, run_id, started.reader(self.runtime.log, started.before, run_id), chunks
+            )
+        else:
+            response = await self._whole(request, thread, run_id, completion)
+        response.headers.update({"X-Thread-Id": quote(thread.id), "X-Run-Id": run_id})
+        return response
+
+    def _stream(self, thread: Thread, run_id: str, reader: Reader, chunks: Chunks) -> Response:
+        async def prepare(events: list[Event]) -> None:
+            if any(type(event) is RunFinished for event in events):
+                chunks.turn = await self._turn(thread, run_id)
+
+        def left() -> None:
+            if not chunks.took_back:  # then it was we who gave up, and the history can still get a whole answer
+                thread.stop_run(run_id)
+
+        return EventStream(
+            self.streams,
+            reader,
+            chunks.encode,
+            ping=b": ping\n\n",
+            first=chunks.start(),
+            prepare=prepare,
+            last=chunks.close,
+            left=left,
+        )
+
+    async def _whole(self, request: Request, thread: Thread, run_id: str, completion: Completion) -> Response:
+        if thread.run and thread.run.id == run_id:
+            waiting = Reader(self.runtime.log, thread, thread.seq, run=run_id)
+            leaving = asyncio.create_task(disconnected(request.receive))
+            leaving.add_done_callback(lambda _: thread.stop_run(run_id))
+            try:
+                while await waiting.next(lambda *_: True) is not None:
+                    pass
+            finally:
+                leaving.cancel()
+        turn = await self._turn(thread, run_id)
+        if error := error_of(turn):
+            return _refuse(Problem(_STATUSES.get(error.code, 502), error.code, error.message))
+        return json_response(completion.whole(turn))
+
+    async def _models(self, request: Request) -> dict[str, Any]:
+        await self.callers.of(request)
+        names = [(await self._addressed(request))[0]] if "agent" in request.path_params else self.runtime.agents
+        return {name: {"id": name, "object": "model", "created": 0, "owned_by": "runwire"} for name in names}
+
+
+def _refuse(problem: Problem) -> Response:
+    """The SDK repeats a failed request by itself, which would run an agent again. Only a 503 has started nothing."""
+    response = json_response(error_body(problem.code, problem.detail, problem.status), problem.status)
+    response.headers["X-Should-Retry"] = "true" if problem.status == 503 else "false"
+    return response
