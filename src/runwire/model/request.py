@@ -166,9 +166,7 @@ class Request(Struct):
     question_timeout: float | None = None  # seconds
 
     def rule(self, tool: str) -> Rule:
-        """The one for its exact name, or else the longest pattern that fits."""
-        fitting = (pattern for pattern in self.rules if fnmatchcase(tool, pattern))
-        return self.rules.get(tool) or self.rules.get(max(fitting, key=len, default=tool), "allow")
+        return rule_for(tool, self.rules)
 
     def fault_in(self, tool: str, arguments: Any) -> str | None:
         """What is wrong with a call's arguments, if the tool was declared with a schema."""
@@ -199,6 +197,12 @@ class Request(Struct):
     def action(self) -> Action | None:
         blocks = [block for message in self.inputs for block in message.blocks if block.kind == "ui"]
         return convert(blocks[-1].data, Action) if blocks else None
+
+
+def rule_for(tool: str, rules: Mapping[str, Rule]) -> Rule:
+    """The one for its exact name, or else the longest pattern that fits."""
+    fitting = (pattern for pattern in rules if fnmatchcase(tool, pattern))
+    return rules.get(tool) or rules.get(max(fitting, key=len, default=tool), "allow")
 
 
 def fault_in(value: Any, schema: dict[str, Any] | None) -> str | None:

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from runwire.model import events as ev
 from runwire.model.errors import Problem, RunFailure
 from runwire.model.grammar import Grammar, GrammarError
-from runwire.model.request import Caller, Labels, Start
+from runwire.model.request import Caller, Labels, Request, Start
 from runwire.model.snapshot import Snapshot
 from runwire.model.surfaces import Surface
 from runwire.model.tree import Tree
@@ -42,6 +42,9 @@ class Inherited:
 
     surfaces: dict[str, Surface]
     waiting: list[str]  # the calls that the client is to run
+    parent_run_id: str | None
+    has_state: bool
+    is_more: bool  # than the fields above: the run changes branch, or takes up work that had paused
 
 
 @dataclass
@@ -233,8 +236,7 @@ class Runtime:
             if snapshot:
                 self.log.keep(thread.id, snapshot)
             thread.owner = thread.owner if thread.seq else run.request.caller.owner
-            history = run.request.history
-            inherited = Inherited(deepcopy(history.surfaces), sorted(calls.waiting(history)))
+            inherited = _inherited(run.request, planned.started.parent_run_id)
             started = Started(thread, run.id, tree.seq, thread.transient_count, inherited)
             self._activate(thread, run, work)
         await self._committer.committed()
@@ -282,6 +284,17 @@ class Runtime:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+
+
+def _inherited(request: Request, parent_run_id: str | None) -> Inherited:
+    history = request.history
+    is_more = (
+        request.branched
+        or any(question.run_id == parent_run_id for question in history.interrupts)
+        or any(call.pending and (call.namespace or call.executor != "client") for call in history.tool_calls)
+    )
+    waiting = sorted(calls.waiting(history))
+    return Inherited(deepcopy(history.surfaces), waiting, parent_run_id, history.state != {}, is_more)
 
 
 def _check_access(thread: Thread, caller: Caller) -> None:

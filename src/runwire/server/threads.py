@@ -88,9 +88,7 @@ class ThreadsApi:
         """Threads, those with the latest start or end of a run first. Filter by metadata with `metadata.KEY=VALUE`."""
         caller, query = await self._callers.of(request), read_query(request, ListQuery)
         wanted = Filter(caller.owner, query.agent, query.status, query.asking, query.metadata)
-        heads = await self._runtime.log.heads(query.limit + 1, _place(query.cursor), wanted)
-        page = heads[: query.limit]
-        return json_response(ThreadList(list(map(_shown, page)), _cursor(page[-1]) if heads != page else None))
+        return json_response(await page_of_threads(self._runtime, wanted, query.limit, query.cursor))
 
     async def label_thread(self, request: Request) -> Response:
         """Change a thread's title, or keys of its metadata."""
@@ -102,6 +100,12 @@ class ThreadsApi:
         """Erase a thread for good, cancelling its active run."""
         await self._runtime.erase(thread_id_of(request), await self._callers.of(request))
         return Response(status_code=204)
+
+
+async def page_of_threads(runtime: Runtime, wanted: Filter, limit: int, cursor: str | None) -> ThreadList:
+    heads = await runtime.log.heads(limit + 1, _place(cursor), wanted)
+    page = heads[:limit]
+    return ThreadList(list(map(_shown, page)), _cursor(page[-1]) if heads != page else None)
 
 
 def _shown(head: Head) -> Head:
