@@ -19,7 +19,7 @@ from runwire.model.jsontext import encode, whole
 from runwire.model.reducer import fold
 from runwire.model.summary import summarise
 from runwire.protocols import sse
-from runwire.protocols.ag_ui.encoder import Encoder
+from runwire.protocols.ag_ui.encoder import encode_run
 
 
 def convert(dialect: str | None, backend: str | None, config: Path, form: str, files: tuple[str, ...]) -> None:
@@ -98,5 +98,4 @@ def _render(file: str, form: str, events: list[Event]) -> bytes:
         return sse.escape(encode({"file": file} | summarise(fold(events)))) + b"\n"
     if form == "events":
         return sse.escape(encode_lines([public(event) for event in events]))
-    encoder = Encoder(events[0].thread_id, events[0].run_id)
-    return encoder.start() + encoder.encode(events)
+    return encode_run(events)

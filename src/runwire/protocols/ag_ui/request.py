@@ -76,6 +76,7 @@ class Resume(Wire):
 class RunAgentInput(Wire):
     thread_id: Id
     run_id: Id | None = None
+    parent_run_id: Id | None = None
     messages: list[Message] = []
     tools: list[Tool] | None = None
     context: list[Context] | None = None
@@ -86,6 +87,9 @@ class RunAgentInput(Wire):
     def start(self, agent: str, caller: Caller) -> Start:
         """The server owns the prompt, so system messages are dropped; reasoning comes back from the log."""
         inputs = [_input(message) for message in self.messages if not message.subagent_run_id]
+        if self.parent_run_id:  # it says where the run goes, in place of the history
+            answered = (n + 1 for n, message in enumerate(inputs) if message and message.role == "assistant")
+            inputs = inputs[max(answered, default=0) :]
         if action := _action(self.forwarded_props):
             inputs.append(Input("user", [action]))
         return Start(
@@ -96,6 +100,7 @@ class RunAgentInput(Wire):
             answers={r.interrupt_id: r.payload if r.status == "resolved" else UNSET for r in self.resume or ()},
             whole_history=True,
             run_id=self.run_id,
+            parent_run_id=self.parent_run_id or UNSET,
             if_busy="cancel",  # the client's Stop only closes the connection, so its next message has to end the run
             context=self.context or [],
             tools=self.tools or [],

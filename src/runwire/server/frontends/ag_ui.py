@@ -1,55 +1,94 @@
 """The route for AG-UI clients."""
 
-from typing import Any
+from collections.abc import Collection
+from math import inf
+from typing import Any, Literal
 
 import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
+from runwire.model import events as ev
 from runwire.model.events import Event
+from runwire.model.request import Start
+from runwire.model.tree import Tree
 from runwire.protocols.ag_ui.encoder import Encoder
+from runwire.protocols.ag_ui.output import STOCK, Client
 from runwire.protocols.ag_ui.request import RunAgentInput
+from runwire.protocols.ag_ui.translator import Translator
+from runwire.runtime.runtime import Started
+from runwire.runtime.thread import Thread
 from runwire.server.frontends.base import Frontend
-from runwire.server.http import read_body
+from runwire.server.http import read_body, read_query
 from runwire.server.openapi import Operation
 from runwire.server.streams import EventStream
 
-_INPUT = msgspec.json.Decoder(RunAgentInput)
+INPUT = msgspec.json.Decoder(RunAgentInput)
+
+
+class AgUiQuery(msgspec.Struct):
+    subagents: Literal["activities", "messages"] = "activities"
 
 
 class AgUi(Frontend):
     def operations(self) -> list[Operation]:
-        return [Operation("POST", "/ag-ui", self.run_agent, events=dict[str, Any], body=RunAgentInput)]
+        return [Operation("POST", "/ag-ui", self.run_agent, events=dict[str, Any], query=AgUiQuery, body=RunAgentInput)]
 
     async def run_agent(self, request: Request) -> Response:
         """Run an agent for an AG-UI client. A request with nothing new joins the active run, or gets the history."""
-        (agent, caller), given = await self._addressed(request), await read_body(request, _INPUT)
-        started = await self.runtime.start(given.start(agent, caller))
-        thread, following = started.thread, started.run_id
-        if started.inherited:
-            held = {message.id for message in given.messages}
-            cursor = started.before
-            encoder = Encoder(thread.id, following, held, started.inherited.surfaces, started.inherited.waiting)
-            first = encoder.start()
-        else:
-            view = await self._view(thread, following)
-            last = view.runs[-1] if view.runs else None
-            following = last.id if last and last.status == "running" else None
-            cursor, encoder = view.seq, Encoder(thread.id, following or given.run_id)
-            first = encoder.start() + (encoder.restore(view) if last else b"")
-            if not following:
-                first += encoder.repeat_ending(last) if last and started.run_id else encoder.end_history(last)
+        (agent, caller), given = await self._addressed(request), await read_body(request, INPUT)
+        reads_tags = request.scope.get("query_string") and read_query(request, AgUiQuery).subagents == "messages"
+        if given.parent_run_id and not (await self.runtime.thread(given.thread_id, caller, may_be_new=True)).seq:
+            given.parent_run_id = None  # it is from before runwire was put in
+        return await self._run(given, given.start(agent, caller), Client(reads_tags=True) if reads_tags else STOCK)
+
+    async def _run(self, given: RunAgentInput, start: Start, client: Client) -> Response:
+        started = await self.runtime.start(start)
+        thread, run_id, inherited = started.thread, started.run_id, started.inherited
+        if not (inherited and run_id):
+            return await self._join(started, given, client)
+        held = {message.id for message in given.messages}
+        translator = Translator(client, held, inherited.surfaces, inherited.waiting)
+        encoder, cursor = Encoder(thread.id, run_id, client, translator), started.before
+        first = encoder.start(inherited.parent_run_id)
+        if inherited.is_more or (inherited.has_state and start.state is None):  # the client's copy may not do
+            tree = await self._tree(thread)
+            cursor = _end_of_input(tree.own_events(run_id), held)
+            first += encoder.restore([event for event in tree.branch(run_id) if event.seq <= cursor])
+        return self._follow(started, cursor, run_id, encoder, first)
+
+    async def _join(self, started: Started, given: RunAgentInput, client: Client) -> Response:
+        """A branch's history, and the rest of its last run if that is active."""
+        tree = await self._tree(started.thread)
+        run_id = started.run_id or given.parent_run_id or tree.newest
+        last = tree.run(run_id) if run_id else None
+        if last and last.status == "running":
+            encoder = Encoder(started.thread.id, run_id, client)
+            first = encoder.start(last.parent_run_id) + encoder.restore(tree.branch(run_id))
+            return self._follow(started, tree.seq, run_id, encoder, first)
+        encoder = Encoder(started.thread.id, given.run_id, client)
+        first = encoder.start(last.parent_run_id if last and started.run_id else None)
+        if last:
+            first += encoder.restore(tree.branch(run_id))
+            last.variants = siblings if len(siblings := tree.children(last.parent_run_id)) > 1 else None
+        first += encoder.encode([]) if started.run_id else encoder.end_history(last)
+        return self._follow(started, tree.seq, None, encoder, first)
+
+    def _follow(self, started: Started, cursor: int, run_id: str | None, encoder: Encoder, first: bytes) -> Response:
+        reader = started.reader(self.runtime.log, cursor, run_id)
 
         async def prepare(events: list[Event]) -> None:
-            for event in encoder.rewriting(events):
-                encoder.views[event.seq] = await self._view(thread, at=event.seq)
+            if encoder.preview(events):
+                encoder.rewrite((await self._tree(started.thread, reader.cursor)).branch(run_id))
 
         return EventStream(
-            self.streams,
-            started.reader(self.runtime.log, cursor, following),
-            encoder.encode,
-            ping=b": ping\n\n",
-            first=first,
-            prepare=prepare,
-            last=encoder.close,
+            self.streams, reader, encoder.encode, ping=b": ping\n\n", first=first, prepare=prepare, last=encoder.close
         )
+
+    async def _tree(self, thread: Thread, at: int | None = None) -> Tree:
+        return await self.runtime.loader(thread, at=at, turns=inf).ask(lambda tree: tree)
+
+
+def _end_of_input(run: list[Event], held: Collection[str]) -> int:
+    ends = (event.seq for event in run if type(event) is ev.MessageFinished and event.message_id in held)
+    return max(ends, default=run[0].seq)
