@@ -20,7 +20,7 @@ export function open({ server, thread, tools }) {
     onRunStartedEvent: ({ event }) => void (runId = event.runId),
     onRunErrorEvent: ({ event }) => void (error = event.message),
     onRunFinishedEvent: ({ event }) => void (pending = event.outcome?.pendingToolCallIds),
-    onCustomEvent: ({ event }) => void heard.push(event),
+    onEvent: ({ event }) => void (/^(CUSTOM|STEP|SUBAGENT)/.test(event.type) && heard.push(event)),
   });
 
   async function run(parameters) {
