@@ -1,4 +1,10 @@
-import { CopilotChat, CopilotKitProvider, useInterrupt } from "@copilotkit/react-core/v2";
+import {
+  CopilotChat,
+  CopilotChatAssistantMessage,
+  CopilotChatReasoningMessage,
+  CopilotKitProvider,
+  useInterrupt,
+} from "@copilotkit/react-core/v2";
 import { useState } from "react";
 import { createRoot } from "react-dom/client";
 import { z } from "zod";
@@ -20,6 +26,14 @@ const activities = [
   { activityType: "status", content: z.any(), render: ({ content }) => <p className="aside">{content.text}</p> },
 ];
 
+// With rehype-harden 1.1.12, CopilotKit's Markdown never redraws a paragraph that grows. A new key makes it.
+const { MarkdownRenderer } = CopilotChatAssistantMessage;
+const { Content } = CopilotChatReasoningMessage;
+const messageView = {
+  assistantMessage: { markdownRenderer: (props) => <MarkdownRenderer key={props.content} mode="static" {...props} /> },
+  reasoningMessage: { contentView: (props) => <Content key={props.isStreaming} {...props} /> },
+};
+
 function Chat({ threadId }) {
   useInterrupt({
     render: ({ interrupts, resolve }) => (
@@ -34,7 +48,7 @@ function Chat({ threadId }) {
       </>
     ),
   });
-  return <CopilotChat threadId={threadId} />;
+  return <CopilotChat threadId={threadId} messageView={messageView} />;
 }
 
 function App() {

@@ -6,10 +6,10 @@ from importlib import import_module
 import pytest
 
 from runwire.dialects import registry
+from runwire.model.jsontext import as_text
 from runwire.model.reducer import fold
-from runwire.model.summary import summarise
-from runwire.protocols.ag_ui.encoder import Encoder
-from tests.support.ag_ui import shown, tool_result, user
+from runwire.protocols.ag_ui.encoder import encode_run
+from tests.support.ag_ui import activities, shown, tool_result, user
 from tests.support.gateway import assert_problem, said
 from tests.support.streams import chat_answer, chunk, events_of, fragment, recordings, sse
 
@@ -236,16 +236,31 @@ async def test_heartbeats_and_an_unknown_thread(serve, upstream, open_page):
     assert_problem(await gateway.http.post("/agents/default/ag-ui", json={}), 400, "invalid_request")
 
 
-@pytest.mark.parametrize("dialect", registry.MODEL_APIS)
+@pytest.mark.parametrize("dialect", [*registry.MODEL_APIS, "ag-ui", "vercel-ui", "a2ui"])
 async def test_the_client_accepts_every_recorded_stream_whole_and_cut(upstream, open_page, dialect):
     page = await open_page(upstream.url)
     for body in recordings(dialect):
         for events in (events_of(dialect, body), events_of(dialect, body[: len(body) // 2])):
-            encoder, summary = Encoder("t", "r"), summarise(fold(events))
-            upstream.answer(encoder.start() + encoder.encode(events))
-            await page.run(messages=[])
-            text = "".join(text for role, text in shown(page.messages) if role == "assistant")
-            assert text == summary["text"] + summary.get("refusal", "")
-            assert "".join(text for role, text in shown(page.messages) if role == "reasoning") == summary["reasoning"]
-            calls = {call["id"] for message in page.messages for call in message.get("toolCalls", [])}
-            assert calls == {call["id"] for call in summary["tool_calls"] + summary["server_tool_calls"]}
+            upstream.answer(encode_run(events))
+            seen, view = await page.run(messages=[], state={}), fold(events)
+            answers = [message for message in view.messages if message.role == "assistant"]
+            for kind, role in (("text", "assistant"), ("reasoning", "reasoning")):
+                blocks = [(m.namespace, b.text) for m in answers for b in m.blocks if b.kind == kind]
+                own = "".join(text for shown_as, text in shown(page.messages) if shown_as == role)
+                assert own == "".join(text for namespace, text in blocks if not namespace)
+                parts = [part for agent in activities(page.messages, "subagent") for part in agent["parts"]]
+                nested = ["".join(part["text"]) for part in parts if part["kind"] == kind]
+                assert sorted(nested) == sorted(text for namespace, text in blocks if namespace)
+            calls = {call["id"]: call["function"] for m in page.messages for call in m.get("toolCalls", [])}
+            nested = {part["toolCallId"] for part in parts if part["kind"] == "toolCall"}
+            assert calls.keys() | nested == {call.id for call in view.tool_calls}
+            results = {message["toolCallId"] for message in page.messages if message["role"] == "tool"}
+            for call in (call for call in view.tool_calls if not call.namespace):
+                text = call.arguments_text or ("" if call.arguments is None else as_text(call.arguments))
+                assert (calls[call.id], call.id in results) == (
+                    {"name": call.name, "arguments": text},
+                    not call.pending,
+                )
+            drawn = [content["a2ui_operations"] for content in activities(page.messages, "a2ui-surface")]
+            assert all(surface.redraw(id) in drawn for id, surface in view.surfaces.items())
+            assert (seen["state"], seen["ending"]["type"] == "RUN_ERROR") == (view.state, bool(view.runs[-1].error))

@@ -1,5 +1,5 @@
 // The real provider, chat and hooks, with a bare view in place of the chat's own.
-// The thread's id may carry options: `t?single&agent=notes&declare&fresh`.
+// The thread's id may carry options: `t?single&agent=notes&declare&threads`.
 import "global-jsdom/register";
 import { register } from "node:module";
 import { shown } from "./ag-ui.mjs";

@@ -1,6 +1,6 @@
 """Tool calls: each is shown as it is written, unless the client might then run it without leave."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -80,9 +80,12 @@ class Calls:
             metadata=None if event.status == "success" else {"status": event.status},
         )
 
-    def release(self) -> None:
-        """The run is complete, and no question is open."""
-        self.released = [call.id for call in self._pending.values() if call.is_clients]
+    def release(self, questions: Collection[ev.InterruptRaised]) -> None:
+        """The run has ended with these open. A rule's question holds every call, and a backend's only its own."""
+        if any("rule" in (question.private or {}) for question in questions):
+            return
+        asked = {question.tool_call_id for question in questions}
+        self.released = [call.id for call in self._pending.values() if call.is_clients and call.id not in asked]
         for call in map(self._pending.__getitem__, self.released):
             if not call.is_shown:
                 self._show(call)

@@ -75,7 +75,7 @@ class Subagents:
 
     def forget(self) -> None:
         """A new turn begins, and a response that starts there knows of no earlier subagent."""
-        self._known.clear()
+        self._known = {namespace: known for namespace, known in self._known.items() if known.status == "running"}
 
     def patch_state(self, event: ev.StatePatched) -> None:
         patch = [step | {key: f"/state{step[key]}" for key in ("path", "from") if key in step} for step in event.patch]

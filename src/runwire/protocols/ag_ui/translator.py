@@ -33,8 +33,9 @@ class Translator:
         self.out = Output()
         self.texts = Texts(self.out)
         self.calls = Calls(self.out, client, waiting)
-        self.questions: dict[str, Json] = {}  # that are open
         self.ending: ev.RunFinished | None = None
+        self.questions: dict[str, Json] = {}  # that are open
+        self._asked: dict[str, ev.InterruptRaised] = {}  # the same, as the log has them
         self._client = client
         self._held = held
         self._subagents = Subagents(self.out)
@@ -139,8 +140,8 @@ class Translator:
                 self._subagents.cancel_open()
             case ev.RunFinished():
                 self.ending = event
-                if event.status == "complete" and not self.questions:
-                    self.calls.release()
+                if event.status in ("complete", "interrupted"):
+                    self.calls.release(self._asked.values())
                 self.out.is_stale |= bool(self.calls.unsafe())
             case ev.RunRetrying() if event.discarded:
                 self.out.is_stale = True
@@ -149,10 +150,12 @@ class Translator:
             case ev.SubagentFinished():
                 self._subagents.finish(event, self.questions.values())
             case ev.InterruptRaised():
+                self._asked[event.interrupt_id] = event
                 call = self.calls.described(event.tool_call_id)
                 self.questions[event.interrupt_id] = messages.question(event, tag, call)
             case ev.InterruptResolved():
                 self.questions.pop(event.interrupt_id, None)
+                self._asked.pop(event.interrupt_id, None)
             case ev.StepStarted():  # AG-UI has one open step of a name, where parallel tasks may share it
                 self._steps[tag, event.name] += 1
                 if self._steps[tag, event.name] == 1:
