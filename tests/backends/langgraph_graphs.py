@@ -279,6 +279,95 @@ def steps(**options):
     return chain(first, second, third, state=Counted).compile(**options)
 
 
+def within(inner, **options):
+    """A parent that has a node of its own before the subgraph."""
+
+    async def before(state):
+        await note(state["messages"][0].text, "before")
+
+    return chain(before, state=Counted).add_node("inner", inner).add_edge("before", "inner").compile(**options)
+
+
+def mail(**options):
+    """Its second node asks twice, and waits for the test in between."""
+
+    async def prepare(state):
+        await note(state["messages"][0].text, "prepared")
+
+    async def ask(state):
+        folder, draft = state["messages"][0].text, interrupt("Draft?")
+        await gate(folder)
+        await note(folder, said := f"mailed:{draft},{interrupt('Send?')}")
+        return {"messages": [AIMessage(said)]}
+
+    return chain(prepare, ask).compile(**options)
+
+
+@tool
+async def pay(folder: str) -> str:
+    """Has a side effect, and then waits for the test."""
+    await note(folder, "paid")
+    await gate(folder)
+    return "paid"
+
+
+def payer(**options):
+    """After its call, it waits for the test's `model/open` and says the result."""
+
+    def script(messages):
+        folder = messages[0].text
+        if len(messages) == 1:
+            yield from calling("pay", folder=folder)
+        else:
+            yield from ["|".join(message.type for message in messages), gate(Path(folder, "model"))]
+            yield f": {next(message.text for message in messages if message.type == 'tool')}"
+
+    return create_agent(Stub(script=script), [pay], middleware=[HumanInTheLoopMiddleware({"pay": True})], **options)
+
+
+def inner_mail(**options):
+    return within(mail(), **options)
+
+
+def inner_steps(**options):
+    return within(steps(), **options)
+
+
+def deep_steps(**options):
+    return within(inner_steps(), **options)
+
+
+def inner_payer(**options):
+    return within(payer(), **options)
+
+
+def deep_payer(**options):
+    return within(inner_payer(), **options)
+
+
+def wrapped(**options):
+    """A node that runs a subgraph, and then asks."""
+    inner = steps()
+
+    async def wrapper(state):
+        await inner.ainvoke(state)
+        await note(state["messages"][0].text, f"sent:{interrupt('Send?')}")
+
+    return chain(wrapper).compile(**options)
+
+
+def beside(**options):
+    """One node finishes while another of its step asks."""
+
+    async def work(state):
+        await note(state["messages"][0].text, "worked")
+
+    async def ask(state):
+        return {"messages": [AIMessage(interrupt("Go?"))]}
+
+    return chain(work).add_node(ask).add_edge(START, "ask").compile(**options)
+
+
 class Durable:
     """`slow` with a checkpointer on disk, which can only be made in a running loop."""
 
@@ -303,4 +392,5 @@ class Durable:
 
 
 BUILDERS = (awkward, chat, whoami, research, parallel, approvals, approvals_per_call, breakpoints, broken, slow, steps)
+BUILDERS += (mail, inner_mail, inner_steps, deep_steps, payer, inner_payer, deep_payer, wrapped, beside)
 globals().update({f"served_{build.__name__}": build() for build in BUILDERS})

@@ -14,7 +14,8 @@ from pydantic import BaseModel
 from runwire.backends.adapter import Past
 from runwire.backends.outgoing import merged
 from runwire.backends.settings import ConfigError, imported, read
-from runwire.dialects.langgraph import turn, wire
+from runwire.dialects.langgraph import position, turn, wire
+from runwire.dialects.langgraph.lookup import Lookup
 from runwire.dialects.langgraph.options import GraphOptions
 from runwire.dialects.langgraph.translator import Translator
 from runwire.model import jsontext
@@ -53,12 +54,15 @@ class LangGraph:
         translator = Translator(writer, self._options, writer.ledger.history)
         newest = await self._stored(thread)
         if newest == request.memo["checkpoint"]["newest"]:  # the graph has stored no step of this run
-            await self._run(request, writer, await self._plan(request, writer), translator)
+            planned = await self._plan(request, writer)
+            if planned.resume is not None:  # it may have stored the answers. If not, it asks again
+                planned.resume = turn.NO_ANSWER
+            await self._run(request, writer, planned, translator)
         elif newest is None:
             raise turn.lost()
         else:
             translator.reads_state = True  # the graph's last step may have been stored, and not yet logged
-            await self._run(request, writer, turn.Turn(thread, None, None), translator)
+            await self._run(request, writer, turn.Turn(thread, None), translator)
 
     @property
     def _remembers(self) -> bool:
@@ -66,13 +70,29 @@ class LangGraph:
 
     async def _plan(self, request: Request, writer: Writer) -> turn.Turn:
         if (head := request.memo.get("head")) and not await self._stored(request.memo["thread"], head):
-            writer.remember(head=None)
+            position.forget(writer)
             if turn.answers_questions(request):
                 raise turn.lost()
-        planned = turn.next_turn(request, self._options)
+        planning = turn.next_turn(request, self._options)
+        try:
+            wanted = next(planning)
+            while True:
+                wanted = planning.send(await self._history(turn.thread_of(request), wanted))
+        except StopIteration as stop:
+            planned: turn.Turn = stop.value
         if self._remembers:
             writer.remember(thread=planned.thread)
         return planned
+
+    async def _history(self, thread: str, wanted: Lookup) -> list[wire.Stored]:
+        config = {"configurable": _address(thread, wanted.checkpoint) | {"checkpoint_ns": wanted.namespace}}
+        return [
+            wire.Stored(
+                wire.Address(state.config["configurable"]["checkpoint_id"]),
+                tuple(msgspec.convert(_plain(task._asdict()), wire.PlannedTask) for task in state.tasks),
+            )
+            async for state in self._graph.aget_state_history(config, limit=wanted.limit)
+        ]
 
     async def _stored(self, thread: str, checkpoint: str | None = None) -> str | None:
         """The id of that checkpoint, or of the thread's newest, if the checkpointer has it."""
@@ -85,6 +105,7 @@ class LangGraph:
         given = (await given if inspect.isawaitable(given) else given) or {}
         config = merged({"configurable": turn.configurable(request)}, dict(given.get("config") or {}))
         config["configurable"] |= _address(planned.thread, planned.checkpoint)
+        config["configurable"] |= {"checkpoint_map": planned.inner} if planned.inner else {}
         parts = self._graph.astream(
             self._input(planned, given),
             config,
@@ -111,7 +132,7 @@ class LangGraph:
 
     def _input(self, planned: turn.Turn, given: Json) -> Any:
         if planned.input is None:
-            return None if planned.resume is None else Command(resume=planned.resume)
+            return Command(**planned.command) if planned.command else None
         if "input" in given:
             return given["input"]
         key = self._options.messages_key

@@ -6,7 +6,7 @@ import msgspec
 
 from runwire.dialects import failures
 from runwire.dialects.base import Decoder
-from runwire.dialects.langgraph import turn
+from runwire.dialects.langgraph import position, turn
 from runwire.dialects.langgraph.options import GraphOptions
 from runwire.dialects.langgraph.translator import Translator
 from runwire.dialects.langgraph.wire import Checkpoint, Message, Origin, Path, RunInfo, Task
@@ -114,8 +114,7 @@ class GraphDecoder(Decoder):
 
     def _checkpoint(self, path: Path, checkpoint: Checkpoint) -> None:
         """A server that has lost a checkpoint says nothing, and starts from an empty state."""
-        step = checkpoint.metadata.step if checkpoint.metadata else None
-        if not path and step is not None and step < 0 and self.writer.memo.get("checkpoint", {}).get("continues"):
-            self.writer.remember(head=None)
+        if not path and (checkpoint.step or 0) < 0 and self.writer.memo.get("checkpoint", {}).get("continues"):
+            position.forget(self.writer)
             raise turn.lost()
         self._graph.checkpoint(path, checkpoint)

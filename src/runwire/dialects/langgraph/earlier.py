@@ -28,7 +28,8 @@ class Earlier:
                 self.by_task[private["task"]].append(message)
         self.parts.update(item.id for item in history.custom if item.id)
         self.calls = {call.id: call for call in history.tool_calls}
-        self.refused = {q.tool_call_id for q in history.interrupts if q.kind == "approval" and not q.approved}
+        newest = {q.tool_call_id: q for q in history.interrupts if q.kind == "approval"}
+        self.refused = {id for id, question in newest.items() if not question.approved}
 
 
 class Echo:

@@ -7,6 +7,7 @@ from runwire.dialects.langgraph.wire import Interrupt
 from runwire.model import view
 from runwire.model.jsontext import as_text
 from runwire.model.parts import OpenCall
+from runwire.model.request import Request
 from runwire.model.writer import Writer
 
 
@@ -50,6 +51,14 @@ def resume_value(answers: list[view.Interrupt]) -> Any:
             case "value":
                 values[private["interrupt"]] = question.answer
     return values.get(None, values or None)  # older versions give an interrupt no id
+
+
+def standing_refusals(request: Request) -> dict[str, str | None]:
+    """A variant asks again, unless every answer refused a call. Then these are the reasons, by call."""
+    answers = request.answers if request.is_variant else []
+    approvals = [q for q in answers if q.kind == "approval" and (q.status == "resolved" or q.expired)]
+    refused = {q.tool_call_id: q.reason for q in approvals if q.tool_call_id and not q.approved}
+    return refused if len(refused) == len(answers) else {}
 
 
 def _ask_batch(writer: Writer, id: str | None, actions: list[dict[str, Any]], reviews: Any) -> None:

@@ -9,6 +9,7 @@ import msgspec
 from runwire.dialects.base import HttpRequest, Target, Wire
 from runwire.dialects.langgraph import turn
 from runwire.dialects.langgraph.framer import replay_from
+from runwire.dialects.langgraph.wire import Stored
 from runwire.model import jsontext
 from runwire.model.request import Request
 
@@ -22,11 +23,26 @@ class _Listed(Wire):
     metadata: dict[str, Any]
 
 
+_HISTORY = msgspec.json.Decoder(list[Stored])
 _LISTED = msgspec.json.Decoder(list[_Listed])
 
 
 def start(request: Request, target: Target) -> HttpRequest:
-    planned = turn.next_turn(request, target.options)
+    planning = turn.next_turn(request, target.options)
+
+    def go_on(history: bytes | None) -> HttpRequest:
+        try:
+            wanted = next(planning) if history is None else planning.send(jsontext.parse(history, _HISTORY))
+        except StopIteration as planned:
+            return _run(planned.value, request, target)
+        at = {"checkpoint_ns": wanted.namespace} | ({"checkpoint_id": wanted.checkpoint} if wanted.checkpoint else {})
+        path = f"{_thread(turn.thread_of(request))}/history"
+        return HttpRequest(path, {"checkpoint": at, "limit": wanted.limit}, then=go_on, takes_fields=False)
+
+    return go_on(None)
+
+
+def _run(planned: turn.Turn, request: Request, target: Target) -> HttpRequest:
     body = {
         "assistant_id": target.model,
         "config": {"configurable": turn.configurable(request)},
@@ -38,7 +54,8 @@ def start(request: Request, target: Target) -> HttpRequest:
         "if_not_exists": "create",
         "multitask_strategy": "interrupt",  # any run that is still going there has ended here
     }
-    body |= {"input": planned.input} if planned.resume is None else {"command": {"resume": planned.resume}}
+    body |= {"command": planned.command} if planned.command else {"input": planned.input}
+    body |= {"checkpoint": {"checkpoint_map": planned.inner}} if planned.inner else {}
     body |= {"checkpoint_id": planned.checkpoint} if planned.checkpoint else {}
     # The thread is made apart from the run, so that a stop can always list its runs.
     made = HttpRequest("/threads", {"thread_id": planned.thread, "if_exists": "do_nothing"}, takes_fields=False)
@@ -75,5 +92,9 @@ def _stop(thread: str, run: str) -> HttpRequest:
     return HttpRequest(f"{_runs(thread, run)}/cancel")
 
 
+def _thread(thread: str) -> str:
+    return f"/threads/{quote(thread, safe='')}"
+
+
 def _runs(thread: str, run: str | None = None) -> str:
-    return f"/threads/{quote(thread, safe='')}/runs" + (f"/{quote(run, safe='')}" if run else "")
+    return f"{_thread(thread)}/runs" + (f"/{quote(run, safe='')}" if run else "")

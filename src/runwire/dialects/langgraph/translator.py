@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from runwire.dialects.langgraph import questions
+from runwire.dialects.langgraph import position, questions
 from runwire.dialects.langgraph.content import messages_in, shown, unanswered_calls
 from runwire.dialects.langgraph.earlier import Earlier, mark
 from runwire.dialects.langgraph.options import GraphOptions
@@ -32,22 +32,24 @@ class Translator:
         self.replies = Replies(self._earlier, writer.meter())
         self.reads_state = False  # whether messages are also taken from the state, as the stream may lack them
         self.paused = False
-        self.next: tuple[str, ...] = ()  # the nodes that follow the root's newest checkpoint
         self._writer = writer
         self._options = options
         self._asked = {(old.private or {}).get("interrupt") for old in writer.ledger.questions}  # before a restart
         self._parts: Counter[str] = Counter()
         self._running = {id for id, call in self._earlier.calls.items() if call.status == "running"}
         self._cached = 0  # tasks of the root's step that have no end, because their result was stored
-        self._waiting: list[str] = []  # calls that have no result in the root's state
+        self._last_said: Any = None  # the id of the last message in the root's state
         self._shared: list[str] = []  # subgraphs' messages that are in it, if no checkpoint will keep them
         writer.written = [] if writer.written is None else writer.written
+        for id, reason in questions.standing_refusals(writer.request).items() if writer.request else ():
+            if call := writer.open_calls.get(id):
+                call.end("denied", reason)
 
     @property
     def is_at_rest(self) -> bool:
         """Whether the graph has nothing left to do. No part says so."""
         busy = len(self.root.nodes) > self._cached
-        return not busy and (self.paused or not self.next)
+        return not busy and (self.paused or not self.root.stored.next)
 
     def message(self, path: Path, message: Message, task: str | None = None) -> None:
         self.replies.add(self.root.at(path), message, task or "")
@@ -62,6 +64,8 @@ class Translator:
         self.replies.forget(graph, task.id, failed=bool(task.error))
         if task.error:
             graph.error = jsontext.as_text(task.error)[:4000]
+        elif node and not (task.interrupts or node.subgraphs) and max(len(graph.stored.next), len(graph.nodes)) > 1:
+            position.finish_node(self._writer, graph.stored.namespace, node.name)
         graph.finish(task.id, "failed" if task.error else "complete")
         return []
 
@@ -77,13 +81,15 @@ class Translator:
         graph.finish_all()
         graph.checkpoint, graph.error = checkpoint.id, None
         graph.done = {task.id for task in checkpoint.tasks if task.result}
-        if path:
+        graph.stored = checkpoint
+        if not path:
+            self._cached = 0
+        if checkpoint.id is None or checkpoint.source == "input":  # the input is not in the state yet
             return
-        self.next, self._cached = checkpoint.next, 0
-        # The input's own checkpoint does not hold it in the state yet.
-        holds_input = not checkpoint.metadata or checkpoint.metadata.source != "input"
-        if holds_input and checkpoint.id not in (None, self._writer.memo.get("head")):
-            self._writer.remember(head=checkpoint.id, seen=self._newest_message(), waiting=self._waiting)
+        if path:
+            position.reach_inside(self._writer, graph, self.root.stored)
+        else:
+            position.reach(self._writer, checkpoint, graph.waiting, self._newest_message())
 
     def values(self, path: Path, state: Any) -> None:
         graph, table = self.root.at(path), state if isinstance(state, dict) else {"value": state}
@@ -94,8 +100,11 @@ class Translator:
         if self.reads_state:
             answer = takewhile(lambda said: said.get("type") != "human", reversed(messages))
             self._take(graph, list(answer)[::-1])
+        graph.waiting = unanswered_calls(messages)
         if not path:
-            self._waiting = unanswered_calls(messages)
+            self._last_said = messages[-1].get("id") if messages else None
+        elif self.root.checkpoint and not graph.serves_call and self._has_conversation(messages):
+            position.add(self._writer, "speakers", list(graph.writer.namespace))
         if not path and graph.checkpoint is None:
             ours = self.replies.of_subgraphs
             self._shared = [ours[id] for said in messages if isinstance(id := said.get("id"), str) and id in ours]
@@ -137,6 +146,9 @@ class Translator:
         if self._shared:
             self._writer.remember(**{f"shared {self._writer.outbox.run_id}": self._shared})
 
+    def _has_conversation(self, messages: list[dict[str, Any]]) -> bool:
+        return bool(self._last_said) and any(said.get("id") == self._last_said for said in reversed(messages))
+
     def _mark(self, graph: Graph, data: Any) -> str | None:
         """A name for a custom part that is the same when its step runs again."""
         if graph.checkpoint is None:
@@ -158,7 +170,7 @@ class Translator:
         elif not interrupts and graph is self.root:
             self.paused = True
             if not self._writer.asking:
-                questions.ask_to_go_on(self._writer, self.next)
+                questions.ask_to_go_on(self._writer, self.root.stored.next)
 
     def _ask(self, graph: Graph, interrupts: list[Interrupt], call: OpenCall | None) -> None:
         """Each graph reports an interrupt as it passes through. The one that raised it is first."""
@@ -167,6 +179,7 @@ class Translator:
             key = interrupt.id or jsontext.dumps(interrupt.value)
             if key not in self._asked:
                 self._asked.add(key)
+                position.add(self._writer, "asked", graph.stored.namespace)
                 questions.ask(graph.writer, interrupt, call)
 
     def _newest_message(self) -> str | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runwire.dialects.langgraph.reply import Reply
-from runwire.dialects.langgraph.wire import Path, Task
+from runwire.dialects.langgraph.wire import Checkpoint, Path, Task
 from runwire.model.errors import RunFailure
 from runwire.model.events import MessageEnding
 from runwire.model.parts import OpenCall
@@ -32,6 +32,9 @@ class Graph:
         self.replies: dict[str, dict[Reply, None]] = {}  # those that are open, by task id
         self.done: set[str] = set()  # tasks of this step that finished in an earlier run
         self.checkpoint: str | None = parent.checkpoint if parent else None
+        self.stored = Checkpoint()  # its own newest
+        self.waiting: list[str] = []  # calls that have no result in its state
+        self.serves_call: bool = bool(parent and (parent.waiting or parent.serves_call))
         self.error: str | None = None  # of a node, until the graph goes on in spite of it
         self._children: dict[Path, Graph] = {}
         self.surfaces = writer.fork()  # the A2UI of one node shares a message

@@ -1,33 +1,46 @@
 """Where in a graph's own history a run begins, and what it is given there.
 
-The memo has the graph's `thread`, the newest checkpoint on this branch (`head`), our newest message that the
-checkpoint accounts for (`seen`), and the calls that are `waiting` in it.
-A run starts at that checkpoint with the messages since, so a branch, a stop or a failure needs no case of its own.
+LangGraph stores a step's answers with its checkpoint, and hands them out again to whatever asks there next. So only
+the first run to follow a question brings its answer. Any other runs the step in a fork, which has no answers.
 """
 
 import uuid
-from dataclasses import dataclass
+from collections.abc import Generator
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
+from runwire.dialects.langgraph.lookup import Lookup, can_share_step, can_take_answers
 from runwire.dialects.langgraph.options import GraphOptions
+from runwire.dialects.langgraph.position import Inner, Position, position_of, subgraphs_of
 from runwire.dialects.langgraph.questions import resume_value
-from runwire.dialects.prompt import NO_RESULT, NOT_RUN, action_text
+from runwire.dialects.langgraph.unseen import Json, calls_of, unseen
+from runwire.dialects.langgraph.wire import Stored
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.request import Request
-from runwire.model.view import Block, Message, ToolCall
 
-Json = dict[str, Any]
+NO_ANSWER = {"0" * 32: None}  # names no interrupt. Any resume keeps the root from forking, and so its tasks' ids
 
 
 @dataclass
 class Turn:
+    """With no `input`, `resume` or `update`, the graph forks the checkpoint and runs the nodes that were next."""
+
     thread: str
     checkpoint: str | None
-    input: Json | None  # None if it answers questions, or only goes on
+    input: Json | None = None
     resume: Any = None
+    update: Json | None = None  # to the state of the fork
+    inner: dict[str, str | None] = field(default_factory=dict)  # the checkpoints that subgraphs fork, by namespace
+
+    @property
+    def command(self) -> Json:
+        return {key: value for key, value in (("resume", self.resume), ("update", self.update)) if value is not None}
+
+
+Planning = Generator[Lookup, list[Stored], Turn]
 
 
 def thread_of(request: Request) -> str:
@@ -40,25 +53,19 @@ def thread_of(request: Request) -> str:
 
 
 def answers_questions(request: Request) -> bool:
-    if any(message.role == "user" for message in request.inputs):  # on a new branch, the answers were another's
+    if _has_message(request):  # on a new branch, the answers were another's
         return not request.branched and any(question.status == "resolved" for question in request.answers)
-    return bool(request.answers)
+    return bool(request.answers) and not request.is_variant
 
 
-def next_turn(request: Request, options: GraphOptions) -> Turn:
-    thread, head = thread_of(request), request.memo.get("head")
+def next_turn(request: Request, options: GraphOptions) -> Planning:
+    """Yields what it must look up, which is seldom anything."""
+    at = position_of(request.memo)
     if answers_questions(request):
-        if any(message.role == "user" for message in request.inputs):
-            raise RunFailure("unsupported_input", "A LangGraph graph cannot take an answer and a message at once.")
-        if "thread" not in request.memo:
-            raise lost()
-        # Naming the checkpoint would make a paused subgraph start again, so it is named only to go back.
-        return Turn(thread, head if request.branched else None, None, resume_value(request.answers))
-    state = request.history.state if isinstance(request.history.state, dict) else {}
-    shared = {key: state[key] for key in options.client_state if key in state}
-    unseen = _unseen(request, request.memo.get("seen") if head else None)
-    # With nothing to add, the graph goes on from its checkpoint, at the nodes that were next.
-    return Turn(thread, head, shared | {options.messages_key: unseen} if unseen or not head else None)
+        return (yield from _answering(request, options, at))
+    if at.head and not _has_message(request):
+        return (yield from _again(request, options, at))
+    return _entering(request, options, at if at.head else Position())
 
 
 def lost() -> RunFailure:
@@ -80,50 +87,52 @@ def configurable(request: Request) -> Json:
     return {key: id for key, id in caller.items() if id is not None} | {"runwire": msgspec.to_builtins(run)}
 
 
-def _unseen(request: Request, seen: str | None) -> list[Json]:
-    """The messages after `seen`, with a result for every call, as models insist."""
-    shared = {id for key, ids in request.memo.items() if key.startswith("shared ") for id in ids}
-    messages = [message for message in request.history.messages if not message.namespace or message.id in shared]
-    start = next((n + 1 for n, message in enumerate(messages) if message.id == seen), 0)
-    calls = {call.id: call for call in request.history.tool_calls if call.arguments is not None}
-    theirs = {call.backend_id: call for call in calls.values()}
-    sent = [_result(theirs[id]) for id in request.memo.get("waiting", ()) if seen and id in theirs]
-    for message in messages[start:]:
-        if message.role == "assistant":
-            made = [calls[b.tool_call_id] for b in message.blocks if b.kind == "toolCall" and b.tool_call_id in calls]
-            if made or message.text:
-                sent += [_answer(message, made), *map(_result, made)]
-        elif content := [part for block in message.blocks if (part := _part(block))]:
-            plain = len(content) == 1 and content[0]["type"] == "text"
-            sent.append({"role": "user", "content": content[0]["text"] if plain else content, "id": message.id})
-    return sent
+def _has_message(request: Request) -> bool:
+    return any(message.role == "user" for message in request.inputs)
 
 
-def _answer(message: Message, calls: list[ToolCall]) -> Json:
-    made = [{"id": call.backend_id or call.id, "name": call.name, "args": call.arguments} for call in calls]
-    return {"role": "assistant", "content": message.text, "id": message.id} | ({"tool_calls": made} if made else {})
+def _entering(request: Request, options: GraphOptions, at: Position) -> Turn:
+    state = request.history.state if isinstance(request.history.state, dict) else {}
+    shared = {key: state[key] for key in options.client_state if key in state}
+    return Turn(thread_of(request), at.head, shared | {options.messages_key: unseen(request, at)})
 
 
-def _result(call: ToolCall) -> Json:
-    missing = NOT_RUN if call.pending else NO_RESULT.get(call.status, "")
-    return {
-        "role": "tool",
-        "content": missing if call.result is None else jsontext.as_text(call.result),
-        "tool_call_id": call.backend_id or call.id,
-        "name": call.name,
-        "status": "success" if call.status == "success" else "error",
-        "id": call.result_message_id or f"{call.id}~result",
-    }
+def _answering(request: Request, options: GraphOptions, at: Position) -> Planning:
+    if _has_message(request):
+        raise RunFailure("unsupported_input", "A LangGraph graph cannot take an answer and a message at once.")
+    if "thread" not in request.memo:
+        raise lost()
+    thread, resume = thread_of(request), resume_value(request.answers)
+    # In older versions, naming the checkpoint makes a paused subgraph start again, so it is named only to go back.
+    if not (request.branched or at.revisited):
+        return Turn(thread, None, resume=resume)
+    if resume is not None and (yield from can_take_answers(at, subgraphs_of(request.memo))):
+        return Turn(thread, at.at, resume=resume)
+    return (yield from _again(request, options, at))
 
 
-def _part(block: Block) -> Json | None:
-    if block.kind in ("text", "ui"):
-        return {"type": "text", "text": action_text(block) if block.kind == "ui" else block.text or ""}
-    if not block.url:
-        return None
-    head, _, data = block.url.partition(";base64,")
-    inline = head.startswith("data:") and data
-    media_type = block.media_type or (head[5:].partition(";")[0] if inline else None)
-    details = {"mime_type": media_type, "filename": block.name if block.kind == "file" else None}
-    source = {"base64": data} if inline else {"url": block.url}
-    return {"type": block.kind} | source | {key: value for key, value in details.items() if value}
+def _again(request: Request, options: GraphOptions, at: Position) -> Planning:
+    """Take up a step that another run has been in, with none of its answers and repeating none of its calls."""
+    thread, subgraphs, messages = thread_of(request), subgraphs_of(request.memo), unseen(request, at)
+    ended = {call.backend_id for call in calls_of(request).values() if not call.pending}
+    has_work = any(inner.moved or inner.done or at.done for inner in subgraphs.values())
+    if at.waiting and (has_work or at.done or not request.answers or ended.intersection(at.waiting)):
+        return _entering(request, options, at)
+    can_fork = "" not in at.asked and all(_can_fork(inner, ended) for inner in subgraphs.values())
+    if has_work and can_fork and (yield from can_share_step(at, subgraphs)):
+        return Turn(thread, at.at, resume=NO_ANSWER, inner={name: inner.head for name, inner in subgraphs.items()})
+    # A subgraph that cannot be taken up starts again. An agent then goes on from its calls' results, if it is told.
+    is_told = all(inner.is_told for inner in subgraphs.values() if inner.moved) and not at.is_parallel
+    if at.speakers and is_told and any(message["role"] == "tool" for message in messages):
+        return Turn(thread, at.head, update={options.messages_key: messages})
+    if has_work or (at.asked and at.done):
+        problem = "LangGraph cannot go on from here without repeating finished work."
+        raise RunFailure("cannot_branch", f"{problem} Send a new message, or retry from the user's message.")
+    if at.asked or subgraphs or request.answers or not messages:
+        return Turn(thread, at.head)
+    return _entering(request, options, at)
+
+
+def _can_fork(inner: Inner, ended: set[str | None]) -> bool:
+    """A fork runs its whole step again, and gives any subgraph within it a new start."""
+    return inner.is_known and not inner.done and not ended.intersection(inner.waiting)

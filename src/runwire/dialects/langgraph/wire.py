@@ -78,11 +78,20 @@ class Task(Wire):
 
 class PlannedTask(Wire):
     id: str = ""
+    name: str = ""
     result: Any = None
+    state: Any = None  # if LangGraph knows of a subgraph in it
+    interrupts: tuple[Interrupt, ...] = ()
+
+    @property
+    def names(self) -> tuple[str, str]:
+        """A subgraph of it has the first for its namespace if it keeps its own memory, and otherwise the second."""
+        return self.name, f"{self.name}:{self.id}"
 
 
 class Address(Wire):
     checkpoint_id: str | None = None
+    checkpoint_ns: str | None = None
 
 
 class Config(Wire):
@@ -103,6 +112,25 @@ class Checkpoint(Wire):
     @property
     def id(self) -> str | None:
         return self.config.configurable.checkpoint_id if self.config and self.config.configurable else None
+
+    @property
+    def namespace(self) -> str:
+        return (self.config and self.config.configurable and self.config.configurable.checkpoint_ns) or ""
+
+    @property
+    def source(self) -> str | None:
+        return self.metadata.source if self.metadata else None
+
+    @property
+    def step(self) -> int | None:
+        return self.metadata.step if self.metadata else None
+
+
+class Stored(Wire):
+    """An entry of a thread's history. Its tasks have their last questions, answered or not."""
+
+    checkpoint: Address | None = None
+    tasks: tuple[PlannedTask, ...] = ()
 
 
 class RunInfo(Wire):
