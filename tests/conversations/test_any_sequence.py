@@ -170,7 +170,7 @@ class Conversation(RuleBasedStateMachine):
         self.runner.run(self.read())
 
     async def read(self):
-        await self.runtime._committer.committed()
+        await self.runtime.committer.committed()
         self.thread = await self.runtime.thread("t", Caller(), may_be_new=True)
         self.events += [event async for page in self.runtime.log.pages("t", len(self.events)) for event in page]
         self.tree = Tree(self.events)

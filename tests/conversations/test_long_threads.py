@@ -1,5 +1,6 @@
 """A long thread is read from a snapshot, and still knows all of its past."""
 
+import asyncio
 import sqlite3
 from contextlib import closing
 
@@ -85,3 +86,24 @@ async def test_snapshots_of_a_growing_state_grow_no_faster_than_the_log(reopen, 
         [(count, size)] = db.execute("SELECT count(*), sum(length(carried)) FROM snapshots")
     assert count > 3
     assert size < 8 * view["seq"]
+
+
+async def test_queued_runs_take_no_more_snapshots_than_others(reopen, tmp_path):
+    async with reopen() as client:
+        await asyncio.gather(*(client.post(f"c{n}", ifBusy="queue") for n in range(40)))
+    with closing(sqlite3.connect(tmp_path / "db")) as db:
+        assert db.execute("SELECT count(*) FROM snapshots").fetchall() == [(4,)]
+
+
+async def test_a_paused_subagents_state_outlasts_snapshots(host):
+    class Sleeper:
+        async def generate(self, request, writer):
+            if request.text == "wake":
+                helper = writer.subagent("helper", "1")
+                helper.set_state({"n": helper.state.get("n", 0) + 1})
+                helper.ask()
+
+    client = await host(Agent(Sleeper(), history_turns=2))
+    for said in ["wake", *["other"] * 30, "wake"]:
+        await client.run(said)
+    assert (await client.view(limit=1))["subagents"][0]["state"] == {"n": 2}

@@ -5,10 +5,12 @@ import json
 
 import pytest
 
-from runwire import Agent
+from runwire import Agent, Caller, Problem, Runwire
+from runwire.model.request import Start
 from tests.conversations.helpers import BOOK, calling, model_agent, result, sent, statuses, texts, until
 from tests.support.ag_ui import tool_result, user
 from tests.support.gateway import assert_problem
+from tests.support.hosting import hosting
 from tests.support.streams import chat_answer
 
 YES = {"approved": True}
@@ -148,3 +150,50 @@ async def test_the_stock_client_approves_after_a_reload(guarded, upstream, open_
     assert page.messages[1]["toolCalls"][0]["function"]["arguments"] == '{"seat":9}'
     await page.run(tool_result("a", "booked"), tool_result("free", "seen"), tool_result("b", "forged"))
     assert sent(upstream)[2:] == ["booked", "The call was cancelled and has no result.", "seen"]
+
+
+@pytest.mark.parametrize("seconds", [10**19, float("inf"), -5])
+async def test_any_expiry_can_be_stored(host, seconds):
+    events = await (await host(Asker(q={"expires_in": seconds}))).run()
+    assert events[-1]["status"] == "interrupted"
+
+
+async def test_a_retry_does_not_release_an_approved_call_that_the_client_has_run(guarded, upstream):
+    await guarded.run()
+    for question in (await questions(guarded)).values():
+        release = await guarded.answer(question, YES)
+    await guarded.settled(release)
+    await guarded.run([result("a", "booked"), result("b"), result("free")])
+    view = await guarded.settled(await guarded.retry(release.json()["runId"]))
+    assert statuses(view) == {"a": "success", "b": "success", "free": "ready"}
+
+
+async def test_a_yes_is_asked_for_again_when_another_variant_may_have_acted_on_it(host):
+    paid = []
+
+    async def agent(run):
+        if await run.confirm("Pay?"):
+            await run.call(lambda to: paid.append(to), to=await run.ask("Whom?"))
+
+    client = await host(agent)
+    await client.run()
+    for answer in (YES, "ann"):
+        view = await client.settled(await client.answer((await client.view())["interrupts"][-1]["id"], answer))
+    view = await client.settled(await client.retry(view["runs"][-1]["id"]))
+    assert (paid, view["interrupts"][-1]["message"], view["interrupts"][-1]["status"]) == (["ann"], "Pay?", "open")
+
+
+async def test_an_answer_whose_request_was_cancelled_still_counts_once(tmp_path):
+    wire = Runwire(Asker(q={}, other={}), identify=None, store=tmp_path / "db")
+    async with hosting(wire) as client:
+        await client.run()
+        runtime = wire._open[0]
+        async with runtime.log._writing:  # a slow disk
+            first, second = (runtime.start(Start("t", None, [], Caller(), {"q": n})) for n in (1, 2))
+            with pytest.raises(TimeoutError):
+                await asyncio.wait_for(first, 0.1)
+            second = asyncio.create_task(second)
+            await asyncio.sleep(0.1)
+        with pytest.raises(Problem, match="already settled"):
+            await second
+        await client.events()

@@ -8,7 +8,10 @@ from tests.frontends.backends import KINDS, Mind, backend
 from tests.frontends.tabs import FRONTENDS, Tab
 
 # The cells that a protocol cannot express, with the reason.
-CANNOT = {}
+CANNOT = {
+    ("openai", "a_reload_in_mid_answer"): "It cannot resume, so closing the connection cancels the run.",
+    ("openai", "stop_after_a_reload"): "The reload has already cancelled the run.",
+}
 
 
 @pytest.mark.parametrize("kind", KINDS)

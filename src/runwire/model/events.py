@@ -1,7 +1,7 @@
 """The events of a thread's log. Each is one flat JSON object, told apart by `type`."""
 
 import time
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
@@ -15,6 +15,8 @@ Finish = Literal["stop", "length", "tool_calls", "content_filter", "error", "int
 RunEnding = Literal["complete", "failed", "cancelled", "interrupted"]
 MessageEnding = Literal["complete", "failed", "cancelled"]
 ToolEnding = Literal["success", "failure", "denied", "cancelled"]
+
+LAST_TIME = 253_402_214_400_000  # Unix ms: the last day that a date can name
 
 
 def always(value: Any) -> Any:
@@ -117,7 +119,7 @@ class InterruptRaised(LifecycleEvent, tag="interrupt.raised"):
     schema: dict[str, Any] | None = None
     message: str | None = None
     data: Any = None
-    expires_at: int | None = None
+    expires_at: Annotated[int, msgspec.Meta(ge=0, le=LAST_TIME)] | None = None
     editable: bool = False  # whether an approval may bring other arguments
 
 

@@ -29,8 +29,6 @@ from runwire.model.view import (
 
 Memos = defaultdict[str, dict[str, Any]]
 
-_DONE = ("complete", "failed")  # a subagent that ended otherwise may start again, with its state
-
 
 class States(dict[Namespace, Any]):
     """The state of each agent in the tree."""
@@ -61,7 +59,7 @@ class Reducer:
         self._messages: dict[str, Message] = {}
         self._blocks: dict[str, Block] = {}
         self._calls: dict[str, ToolCall] = {}
-        self._subagents: dict[Namespace, Subagent] = {}
+        self._subagents = {subagent.namespace: subagent for subagent in carry.paused}
         self._interrupts: dict[str, Interrupt] = {}
         self._custom: dict[object, CustomData] = {}
         self._states = States(deepcopy(carry.states))
@@ -138,10 +136,11 @@ class Reducer:
 
     def carry(self) -> Carry:
         view = self.view()
-        ended = {subagent.namespace for subagent in view.subagents if subagent.status in _DONE}
+        ended = {subagent.namespace for subagent in view.subagents if subagent.is_over}
         states = [item for item in self._states.items() if item[0] not in ended]
         memos = {name: {key: memo for key, memo in kept.items() if memo} for name, kept in self._memos.items()}
-        return Carry(view.runs[-1].id, states, memos, view.surfaces)
+        paused = [replace(subagent, state=None) for subagent in view.subagents if not subagent.is_over]
+        return Carry(view.runs[-1].id, states, paused, memos, view.surfaces)
 
     def _apply_message(self, event: ev.MessageEvent) -> None:
         match event:
@@ -211,7 +210,8 @@ class Reducer:
                 run.status, run.finished_at = event.status, event.time
                 run.finish, run.usage, run.error = event.finish, event.usage, event.error
             case ev.SubagentStarted():
-                if (earlier := self._subagents.get(event.namespace)) and earlier.status in _DONE:
+                if (earlier := self._subagents.get(event.namespace)) and earlier.is_over:
+                    del self._subagents[event.namespace]
                     self._states.pop(event.namespace, None)
                 started = Subagent(event.namespace, event.name, "running", event.tool_call_id, seq=event.seq)
                 self._subagents[event.namespace] = started

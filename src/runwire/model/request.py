@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType, convert, field
 
 from runwire.model import jsontext
-from runwire.model.events import Record, Role
+from runwire.model.events import Event, Record, Role
 from runwire.model.view import Interrupt, Message, View
 
 # Ids go into URLs, headers and log lines.
@@ -101,6 +101,12 @@ class Caller(Struct):
     user: str | None = None
     tenant: str | None = None
     headers: Mapping[str, str] = {}
+
+    @classmethod
+    def of(cls, started: Event) -> "Caller":
+        """Who started a run, as far as the log has it."""
+        who = (started.private or {}).get("caller")
+        return cls(who.get("user"), who.get("tenant")) if isinstance(who, dict) else cls()
 
     @property
     def owner(self) -> str | None:

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from runwire.model.events import Namespace
 from runwire.model.surfaces import Surface
+from runwire.model.view import Subagent
 
 
 class Mark(Struct, gc=False):
@@ -21,7 +22,8 @@ class Carry(Struct, omit_defaults=True):
     """What outlasts the runs before a mark."""
 
     run_id: str
-    states: list[tuple[Namespace, Any]] = []  # the root's, and those of subagents that wait for an answer
+    states: list[tuple[Namespace, Any]] = []  # the root's, and those of subagents that are paused
+    paused: list[Subagent] = []
     memos: dict[str, dict[str, dict[str, Any]]] = {}  # by backend
     surfaces: dict[str, Surface] = {}
     has_state: bool = False  # on any branch

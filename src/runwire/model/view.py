@@ -102,6 +102,11 @@ class Subagent(Record):
     error: Error | None = None
     seq: int = 0  # of its latest start
 
+    @property
+    def is_over(self) -> bool:
+        """One that was stopped or interrupted may start again, with its state."""
+        return self.status in ("complete", "failed")
+
 
 class Interrupt(Record):
     id: str

@@ -71,7 +71,7 @@ class Writer(MessageWriter):
             self.ledger.put(ev.SubagentStarted(name, call.id if call else None), namespace)
             self.ledger.scopes[namespace], self.scope.children[namespace] = child.scope, child
             earlier = self.ledger.history.subagents if self.ledger.history else []
-            paused = (old for old in earlier if old.namespace == namespace and old.status not in ("complete", "failed"))
+            paused = (old for old in earlier if old.namespace == namespace and not old.is_over)
             child.scope.state = deepcopy(next((old.state for old in paused), None) or {})
         return child
 
@@ -169,8 +169,8 @@ class Writer(MessageWriter):
         own_id = self.outbox.new_id(id and jsontext.whole(id).replace("/", "-"))
         private = (private or {}) | ({"id": id} if id and id != own_id else {})
         waits = (expires_in, self.request.question_timeout if self.request else None)
-        ends = [ev.now_ms() + round(wait * 1000) for wait in waits if wait is not None]
-        expires = min([*ends, expires_at] if expires_at else ends, default=None)
+        ends = [ev.now_ms() + wait * 1000 for wait in waits if wait is not None] + ([expires_at] if expires_at else [])
+        expires = round(max(0, min(ev.LAST_TIME, *ends))) if ends else None
         editable = kind == "approval" and (call is not None if editable is None else editable)
         raised = ev.InterruptRaised(
             own_id, kind, call.id if call else None, schema, message, data, expires, editable, private=private or None

@@ -1,5 +1,6 @@
 """The calls that wait between runs: for a person's yes, for a client's result, or for a run that was cut."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,7 +10,7 @@ from runwire.model.errors import Problem
 from runwire.model.inputs import is_given
 from runwire.model.parts import CUT_SHORT
 from runwire.model.tree import Tree
-from runwire.model.view import Interrupt, View
+from runwire.model.view import Interrupt, Run, View
 from runwire.model.writer import Writer
 
 
@@ -23,12 +24,21 @@ class Done:
 
 def already_done(tree: Tree, started: ev.RunStarted, history: View) -> Done:
     pending, done = {call.id for call in history.tool_calls if call.pending}, Done()
-    for run_id in tree.children(started.parent_run_id) if pending else ():
-        done.outcomes |= {id: ending for id, ending in _outcomes(tree.own_events(run_id)).items() if id in pending}
+    siblings = tree.children(started.parent_run_id)
+    approved = [
+        q.tool_call_id
+        for q in history.interrupts
+        if q.approved and (q.tool_call_id or q.run_id == started.parent_run_id)
+    ]
+    for run_id in tree.starts if pending and (siblings or started.retry_of) else ():
+        ended = _outcomes(tree.own_events(run_id), approved if started.retry_of else ())
+        done.outcomes |= {id: ending for id, ending in ended.items() if id in pending}
     original = tree.events_of(started.retry_of) if started.retry_of else []
     inherited = [event for event in original if event.seq <= (started.from_seq or 0)]
     wrote = any(type(event) is ev.MessageStarted and not is_given(event) for event in inherited)
-    done.spent = bool(done.outcomes or wrote or _outcomes(inherited))
+    # No call shows what came of a bare yes, so it is spent once it has been delivered.
+    delivered = None in approved and any(_reached_backend(tree.run(run_id)) for run_id in siblings)
+    done.spent = bool(done.outcomes or wrote or delivered or _outcomes(inherited))
     return done
 
 
@@ -77,12 +87,16 @@ def _held(history: View) -> set[str | None]:
     return {question.tool_call_id for question in history.interrupts if question.is_rules and not question.approved}
 
 
-def _outcomes(events: list[ev.Event]) -> dict[str, tuple[ev.ToolEnding, Any]]:
-    """Of the calls that a backend ran, or may have."""
+def _reached_backend(run: Run) -> bool:
+    return not (run.error and run.error.code == "upstream_unreachable")
+
+
+def _outcomes(events: list[ev.Event], approved: Collection[str | None] = ()) -> dict[str, tuple[ev.ToolEnding, Any]]:
+    """Of the calls that a backend ran, or may have; and of the `approved` ones that a client ran."""
     given = {event.message_id for event in events if type(event) is ev.MessageStarted and is_given(event)}
     outcomes: dict[str, tuple[ev.ToolEnding, Any]] = {}
     for event in events:
-        if type(event) is ev.ToolFinished and event.message_id not in given:
+        if type(event) is ev.ToolFinished and (event.message_id not in given or event.tool_call_id in approved):
             if event.status in ("success", "failure"):
                 outcomes[event.tool_call_id] = event.status, event.result
             elif event.result == CUT_SHORT:

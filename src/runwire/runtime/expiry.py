@@ -5,15 +5,13 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from msgspec import UNSET
-from msgspec.structs import replace
 
 from runwire.model.errors import Problem
 from runwire.model.events import now_ms
-from runwire.model.reducer import Reducer, fold
+from runwire.model.reducer import fold
 from runwire.model.request import Caller, Start
 from runwire.model.tree import Tree
 from runwire.runtime.questions import asking_run
-from runwire.runtime.recorded import request_of
 
 if TYPE_CHECKING:
     from runwire.runtime.runtime import Runtime
@@ -38,9 +36,7 @@ async def _expire(runtime: "Runtime", thread_id: str, question_id: str) -> None:
         started, asked = tree.starts[run_id], fold(e for e in tree.own_events(run_id) if e.channel == "lifecycle")
         answered = any(question.status == "resolved" for question in asked.interrupts)
         goes_on = answered and run_id == tree.newest and started.agent in runtime.agents
-        return replace(Start(thread_id, None, [], request_of(started, Reducer()).caller, answers), may_run=goes_on)
+        return Start(thread_id, None, [], Caller.of(started), answers, may_run=goes_on)
 
     thread = await runtime.thread(thread_id, Caller())
-    async with thread.lock:
-        start = await runtime.loader(thread).ask(closing)
-    await runtime.start(start)
+    await runtime.start(await thread.alone(lambda: runtime.loader(thread).ask(closing)))

@@ -14,11 +14,10 @@ from msgspec.structs import replace
 
 from runwire.model.errors import Problem
 from runwire.model.events import now_ms
-from runwire.model.reducer import Reducer, fold
+from runwire.model.reducer import fold
 from runwire.model.request import Caller
 from runwire.model.selector import Selector
 from runwire.model.tree import Tree
-from runwire.runtime.recorded import request_of
 from runwire.store.base import Commit, Notice, StoreError
 
 if TYPE_CHECKING:
@@ -83,7 +82,7 @@ class Notices:
 
         def describe(tree: Tree) -> dict[str, Any]:
             view = fold(_LIFECYCLE.select(tree.own_events(notice.run_id)))
-            run, caller = view.runs[0], request_of(tree.starts[notice.run_id], Reducer()).caller
+            run, caller = view.runs[0], Caller.of(tree.starts[notice.run_id])
             asked = [question for question in view.interrupts if question.status == "open"]
             return {
                 "id": f"{notice.thread_id}/{notice.seq}",

@@ -36,7 +36,7 @@ def request_of(started: ev.RunStarted, history: Reducer) -> Request:
     recorded = started.private or {}
     fields = {"thread_id": started.thread_id, "run_id": started.run_id, "history": history.view().as_sent()}
     request = msgspec.convert(fields | {name: recorded[name] for name in _FIELDS if name in recorded}, Request)
-    request.caller, request.memo = Caller(**recorded.get("caller", {})), dict(history.memos[""])
+    request.caller, request.memo = Caller.of(started), dict(history.memos[""])
     request.context = _joined(msgspec.convert(history.memos[_HOOK].get("items", []), list[Context]), request.context)
     return request
 

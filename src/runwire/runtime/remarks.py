@@ -1,6 +1,7 @@
 """What people and clients add to a thread apart from runs: feedback, its title, and how far a call has got."""
 
 import logging
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -24,29 +25,27 @@ async def give_feedback(runtime: "Runtime", thread_id: str, caller: Caller, feed
             raise Problem(404, "unknown_message", f"There is no message {feedback.message_id!r} in this thread.")
         return tree.starts[run_id], request_of(tree.starts[run_id], tree.fold(tree.branch(run_id)))
 
-    async def pass_on(send: Any) -> None:
-        try:
-            await send(replace(request, caller=caller), feedback)
-        except Exception as error:
-            what = f"Feedback on run {started.run_id}"
-            logging.getLogger("runwire").warning("%s did not reach its backend: %s", what, failure_from(error, what))
+    async def log() -> tuple[ev.RunStarted, Request]:
+        started, request = await runtime.loader(thread).ask(find)
+        feedback.run_id, feedback.backend, feedback.by = started.run_id, started.backend, caller.user
+        await runtime.append(thread, feedback)
+        return started, replace(request, caller=caller)
 
     thread = await runtime.thread(thread_id, caller)
-    async with thread.lock:
-        started, request = await runtime.loader(thread).ask(find)
-        feedback = replace(feedback, run_id=started.run_id, backend=started.backend, by=caller.user)
-        await runtime.append(thread, feedback)
+    started, request = await thread.alone(log)
     agent = runtime.agents.get(started.agent or "")
     if send := getattr(agent and agent.adapter_named(started.backend), "send_feedback", None):
-        runtime.spawn(pass_on(send))
+        runtime.spawn(_reported(send(request, feedback), f"Feedback on run {started.run_id}"))
 
 
 async def relabel(runtime: "Runtime", thread_id: str, caller: Caller, labels: Labels) -> None:
-    thread = await runtime.thread(thread_id, caller)
-    async with thread.lock:
+    async def log() -> None:
         thread.check_not_erased()
         if event := relabelled(await runtime.log.head(thread_id), labels):
             await runtime.append(thread, event)
+
+    thread = await runtime.thread(thread_id, caller)
+    await thread.alone(log)
 
 
 async def report_progress(runtime: "Runtime", thread_id: str, caller: Caller, call_id: str, progress: Any) -> None:
@@ -59,8 +58,17 @@ async def report_progress(runtime: "Runtime", thread_id: str, caller: Caller, ca
         call = next(call for call in history.tool_calls if call.id == call_id)
         return ev.ToolRunning(call_id, progress, run_id=tree.newest or "", namespace=call.namespace)
 
-    thread = await runtime.thread(thread_id, caller)
-    async with thread.lock:
+    async def log() -> None:
         if thread.run:
             raise Problem(409, "thread_busy", f"The run {thread.run.id!r} is active. Run the call once it has ended.")
         await runtime.append(thread, await runtime.loader(thread).ask(running))
+
+    thread = await runtime.thread(thread_id, caller)
+    await thread.alone(log)
+
+
+async def _reported(work: Awaitable[None], what: str) -> None:
+    try:
+        await work
+    except Exception as error:
+        logging.getLogger("runwire").warning("%s did not reach its backend: %s", what, failure_from(error, what))

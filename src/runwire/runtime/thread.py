@@ -2,17 +2,19 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Hashable
-from typing import TYPE_CHECKING
+from collections.abc import Awaitable, Callable, Hashable
+from typing import TYPE_CHECKING, TypeVar
 
 from runwire.model.errors import Problem
 from runwire.model.events import BlockDelta, Event, RunFinished, RunRetrying, RunStarted
+from runwire.model.request import Caller
 from runwire.store.base import missing
 from runwire.store.log import Log
 
 if TYPE_CHECKING:
     from runwire.runtime.run import ActiveRun
 
+T = TypeVar("T")
 Encodings = dict[Hashable, bytes]  # of one batch, shared by the readers that want it in the same form
 Push = Callable[[list[Event], Encodings], bool]
 
@@ -27,6 +29,7 @@ class Thread:
         "loaded",
         "lock",
         "owner",
+        "queue",
         "run",
         "seq",
         "transient_count",
@@ -45,11 +48,28 @@ class Thread:
         self.run: ActiveRun | None = None  # until its `run.finished` is committed
         self.winding_down: asyncio.Task[None] | None = None  # telling the last run's backend to stop
         self.lock = asyncio.Lock()  # held to load it, add to it or erase it
+        self.queue = asyncio.Lock()  # held by the first of the starts that wait their turn
         self.waiting: list[Reader] = []  # the readers that have had every event
         # A reader that is a moment behind still gets transient events: each is kept with the seq that it follows.
         self.transients: deque[tuple[int, int, Event]] | None = None
         self.transient_count = 0
         self.was_read = False  # by a reader that follows it, since this was last looked at
+
+    async def alone(self, work: Callable[[], Awaitable[T]]) -> T:
+        """Add to the thread, or erase it. Even if the request is cancelled, the next waits for this one's commit."""
+
+        async def locked() -> T:
+            async with self.lock:
+                return await work()
+
+        return await asyncio.shield(locked())
+
+    def check_access(self, caller: Caller, *, may_be_new: bool) -> None:
+        """Someone else's thread looks like none. With no login, every thread is the caller's."""
+        exists, is_own = bool(self.seq or self.erased), caller.owner in (None, self.owner)
+        if not (is_own if exists else may_be_new):
+            raise Problem(404, "unknown_thread", f"There is no thread {self.id!r}. Starting a run creates it.")
+        self.check_not_erased()
 
     def check_not_erased(self) -> None:
         if self.erased:

@@ -138,8 +138,7 @@ class _Connection:
         problem = None
         try:
             await subscription.follow()
-            if subscription.thread.erased:
-                await self._runtime.thread(subscription.thread.id, self._caller)  # raises the problem that HTTP gives
+            subscription.thread.check_not_erased()
         except Exception as error:
             problem = _document(error)
         if not self._closing:  # or a client would take a shutdown for the end

@@ -28,7 +28,7 @@ def derive(events: list[Event], commit: Commit, *, notices: bool = False) -> Non
                 else:
                     head.agent, head.status = event.agent, "running"
                 if event.seq == 1:
-                    head.owner, head.title = _owner(event), _title(events)
+                    head.owner, head.title = Caller.of(event).owner, _title(events)
             case ev.InterruptRaised():
                 commit.asked.append(event)
             case ev.InterruptResolved():
@@ -65,11 +65,6 @@ def _snapshot_before(start: ev.RunStarted, events: list[Event], taken: list[Snap
             return tree.snapshot(tree.history(start), taken[-1].mark if taken else None)
         except NotLoaded:
             back *= 2
-
-
-def _owner(started: Event) -> str | None:
-    caller = (started.private or {}).get("caller")
-    return Caller(caller.get("user"), caller.get("tenant")).owner if isinstance(caller, dict) else None
 
 
 def _title(events: list[Event]) -> str | None:

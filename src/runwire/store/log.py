@@ -77,8 +77,8 @@ class Log:
         if commit.notices and self.on_notices:
             self.on_notices()
 
-    def keep(self, thread_id: str, snapshot: Snapshot) -> None:
-        self._snapshots.append((thread_id, snapshot))
+    def keep(self, thread_id: str, snapshot: Snapshot | None) -> None:
+        self._snapshots += [(thread_id, snapshot)] if snapshot else []
 
     async def add_threads(self, threads: list[list[Event]]) -> None:
         """Store whole new threads, all or none."""

@@ -148,9 +148,7 @@ class Run(Tools):
             raise AskedInTool
         # An answer is bound to the words that were shown: other words are another question.
         key, note = await self._step(kind, message)
-        if "result" in note:
-            return note["result"]
-        question = self._journal.notes.questions.get(note.get("waiting", ""))
+        question = self._journal.notes.questions.get(note.get("waiting") or note.get("answer_to", ""))
         if question and not self._is_spent(question):
             self._journal.note(key, answer_to=question.id)
             return question.answer
@@ -158,9 +156,11 @@ class Run(Tools):
         raise self._steps.pause()
 
     def _is_spent(self, question: Interrupt) -> bool:
-        """A yes is good once. The run that this one retries may have acted on it, so what follows needs another."""
-        is_retry = self._request.history.runs[-1].retry_of is not None
-        return question.kind == "approval" and question.approved and is_retry
+        """A yes is good once. Another variant may have acted on it, unless this one inherits a call that did."""
+        if not (question.kind == "approval" and question.approved and self._request.is_variant):
+            return False
+        calls = self._request.history.tool_calls
+        return not any(call.seq > question.seq and call.run_id != question.run_id for call in calls)
 
     async def _current(self) -> Request:
         self._journal.end_message(self._writer)

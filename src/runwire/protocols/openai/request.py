@@ -1,6 +1,7 @@
 """A Chat Completions request, read as a start. Apps send fields of their own, which are ignored."""
 
 import base64
+import hashlib
 import secrets
 from itertools import takewhile
 from typing import Any, Literal
@@ -10,7 +11,7 @@ from msgspec import Struct
 
 from runwire.model import jsontext
 from runwire.model.errors import Problem
-from runwire.model.request import Caller, File, Id, Image, Input, Part, PastCall, Start, Text, Tool, ToolResult
+from runwire.model.request import Caller, File, Id, Image, Input, Media, Part, PastCall, Start, Text, Tool, ToolResult
 
 ASK = "ask_user"  # the tool as which a question is offered
 
@@ -102,7 +103,7 @@ class ChatRequest(Struct):
     tool_choice: Any = None
     response_format: Any = None
 
-    def start(self, agent: str, caller: Caller, thread_id: str | None) -> Start:
+    def start(self, agent: str, caller: Caller, thread_id: str | None, *, is_new: bool) -> Start:
         """With no thread named it is a new one, unless this turn has asked a question, whose id leads back to it."""
         said = [message for message in self.messages if message.role in ("user", "assistant", "tool")]
         if not said or said[-1].role == "assistant":
@@ -113,6 +114,9 @@ class ChatRequest(Struct):
         asked_in = next((found[0] for message in turn if (found := _question(message.tool_call_id))), None)
         results = takewhile(lambda message: message.role == "tool", turn)
         inputs = [given for message in said if (given := _input(message))]
+        # A lone message may be all that a client ever sends, and then the same words again are a new turn.
+        if thread_id and (is_new or len(inputs) > 1):
+            _name_by_content(inputs)
         system = [message.text for message in self.messages if message.role in ("system", "developer")]
         declared = [tool.function for tool in self.tools or () if self.tool_choice != "none"]
         return Start(
@@ -139,6 +143,14 @@ class ChatRequest(Struct):
 
 def question_call_id(thread_id: str, interrupt_id: str) -> str:
     return _ASK_PREFIX + base64.urlsafe_b64encode(jsontext.encode([thread_id, interrupt_id])).decode()
+
+
+def _name_by_content(inputs: list[Input]) -> None:
+    """These messages have no ids. With one made of all that leads up to it, a user's message shows its branch."""
+    so_far = hashlib.blake2b(digest_size=10)
+    for given in inputs:
+        so_far.update(jsontext.encode([part for part in given.parts if isinstance(part, Text | Media)]))
+        given.id = f"said-{so_far.hexdigest()}" if given.role == "user" else None
 
 
 def _question(call_id: str) -> tuple[str, str] | None:

@@ -56,7 +56,9 @@ class OpenAi(Frontend):
         """One run, in a thread of its own unless `X-Thread-Id` names one. Closing the connection cancels it."""
         caller, given = await self.callers.of(request), await read_body(request, _REQUEST)
         agent, named = request.path_params.get("agent") or given.model or "default", request.headers.get("x-thread-id")
-        started = await self.runtime.start(given.start(agent, caller, checked_id(unquote(named)) if named else None))
+        known = await self.runtime.thread(checked_id(unquote(named)), caller, may_be_new=True) if named else None
+        start = given.start(agent, caller, known.id if known else None, is_new=not (known and known.seq))
+        started = await self.runtime.start(start)
         thread, run_id = started.thread, started.run_id
         if run_id is None:
             detail = "The request starts nothing: its results and answers are already in, or a question is still open."

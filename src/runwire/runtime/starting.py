@@ -1,0 +1,128 @@
+"""A request to start a run: waiting for its turn, and committing what it comes to."""
+
+from contextlib import nullcontext
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from runwire.model import events as ev
+from runwire.model.errors import Problem
+from runwire.model.request import Labels, Start
+from runwire.model.surfaces import Surface
+from runwire.model.tree import Tree
+from runwire.runtime import calls
+from runwire.runtime.agent import agent_named
+from runwire.runtime.committer import LiveOutbox
+from runwire.runtime.labels import relabelled
+from runwire.runtime.launch import Launch, prepare
+from runwire.runtime.plan import Plan, plan
+from runwire.runtime.run import ActiveRun
+from runwire.runtime.thread import Reader, Thread
+from runwire.store.log import Log
+
+if TYPE_CHECKING:
+    from runwire.runtime.runtime import Runtime
+
+
+@dataclass
+class Inherited:
+    """What a new run's events may refer to without repeating it."""
+
+    surfaces: dict[str, Surface]
+    waiting: list[str]  # the calls that the client is to run
+
+
+@dataclass
+class Started:
+    """The answer to a start. `run_id` is None if the request held nothing new."""
+
+    thread: Thread
+    run_id: str | None
+    before: int  # the cursor from which the run's events are read
+    transients_seen: int | None = None
+    inherited: Inherited | None = None  # None unless this request started the run
+
+    def reader(self, log: Log, after: int, run: str | None) -> Reader:
+        """Follows `run` to its end. Whoever started it gets its transient events from the first."""
+        reader = Reader(log, self.thread, after, run=run, last=None if run else after)
+        if self.transients_seen is not None:
+            reader.transients_seen = self.transients_seen
+        return reader
+
+
+async def start_run(runtime: "Runtime", start: Start) -> Started:
+    agent = None if start.agent is None else agent_named(runtime.agents, start.agent)
+    thread = await runtime.thread(start.thread_id, start.caller, may_be_new=agent is not None)
+    async with thread.queue if start.if_busy == "queue" else nullcontext():  # so that only the first in line plans
+        while True:
+            outcome = await thread.alone(lambda: _try(runtime, thread, start, agent.budget.reach if agent else 0))
+            if isinstance(outcome, Started):
+                return outcome
+            await outcome.ended.wait()
+
+
+async def _try(runtime: "Runtime", thread: Thread, start: Start, turns: float) -> Started | ActiveRun:
+    """Gives the run that it must wait for, if it cannot be done now."""
+
+    def decide(tree: Tree) -> Started | tuple[Tree, Plan, Launch | None]:
+        if start.run_id and tree.has_run(start.run_id):
+            return Started(thread, start.run_id, tree.starts[start.run_id].seq - 1)
+        if (planned := plan(tree, start)) is None:
+            return Started(thread, None, tree.seq)
+        return tree, planned, prepare(tree, start, planned, runtime.agents) if planned.runs else None
+
+    thread.check_access(start.caller, may_be_new=True)
+    relabel = relabelled(await runtime.log.head(thread.id), start.labels) if start.labels != Labels() else None
+    loader = runtime.loader(thread, turns=turns)
+    if isinstance(decided := await loader.ask(decide), Started):
+        return decided
+    tree, planned, launch = decided
+    runtime.check_ready()
+    if thread.run:
+        return _give_way(thread.run, start, planned)
+    started = _write(runtime, thread, tree, planned, launch, relabel)
+    if launch and planned.started.parent_run_id == tree.newest and not planned.started.retry_of:
+        runtime.log.keep(thread.id, tree.snapshot(planned.history, loader.marks[-1] if loader.marks else None))
+    await runtime.committer.committed()
+    return started
+
+
+def _give_way(active: ActiveRun, start: Start, planned: Plan) -> ActiveRun:
+    """An answer or a result waits for the run that is asking for it, whatever `if_busy` says."""
+    replies = start.answers or any(message.answers for message in planned.inputs)
+    if not (replies and planned.started.parent_run_id == active.id):
+        if start.if_busy == "reject":
+            detail = f"The run {active.id!r} is active in this thread. Wait, cancel it, or set ifBusy."
+            raise Problem(409, "thread_busy", detail)
+        if start.if_busy == "cancel":
+            active.stop()
+    return active
+
+
+def _write(
+    runtime: "Runtime",
+    thread: Thread,
+    tree: Tree,
+    planned: Plan,
+    launch: Launch | None,
+    relabel: ev.ThreadUpdated | None,
+) -> Started:
+    """The answers and the run's start go into one commit."""
+    late = [LiveOutbox(runtime.committer, thread, event.run_id) for event in planned.resolved]
+    for outbox, event in zip(late, planned.resolved, strict=True):
+        outbox.put(event)
+    if launch is None:
+        return Started(thread, None, tree.seq)
+    try:
+        run, work = launch.begin(runtime.committer, thread, tree)
+    except Problem:
+        for outbox in late:
+            outbox.take()
+        raise
+    if relabel:
+        LiveOutbox(runtime.committer, thread, run.id).put(relabel)
+    thread.owner = thread.owner if thread.seq else run.request.caller.owner
+    runtime.activate(thread, run, work)
+    history = run.request.history
+    inherited = Inherited(deepcopy(history.surfaces), sorted(calls.waiting(history)))
+    return Started(thread, run.id, tree.seq, thread.transient_count, inherited)
