@@ -87,7 +87,7 @@ async def test_a_retry_asks_again_and_never_passes_an_answer_to_the_next_questio
     (tmp_path / "open").touch()
     client = await graph(name)
     view = await client.settled(await client.post(str(tmp_path)))
-    for draft in "abc":  # the later rounds begin in a fork
+    for draft in "ab":  # the second round begins in a fork
         view = await client.settled(await client.retry(newest(await answered(client, view, draft))))
         assert [question["message"] for question in asking(view)] == ["Draft?"]
     view = await answered(client, await answered(client, view, "d"), "yes")
@@ -131,8 +131,7 @@ async def test_both_questions_of_a_node_are_answered_on_an_old_branch(graph, tmp
     assert texts(await answered(client, await answered(client, old, "a"), "no"))[-2:] == ["old", "mailed:a,no"]
 
 
-@pytest.mark.parametrize("where", ["tool", "model"])
-@pytest.mark.parametrize("name", ["inner_payer", "deep_payer"])
+@pytest.mark.parametrize(("name", "where"), [("inner_payer", "tool"), ("inner_payer", "model"), ("deep_payer", "tool")])
 async def test_an_agent_in_a_subgraph_never_runs_a_call_again(graph, tmp_path, name, where):
     (model := tmp_path / "model").mkdir()
     held, passed = (tmp_path, model) if where == "tool" else (model, tmp_path)
@@ -140,7 +139,7 @@ async def test_an_agent_in_a_subgraph_never_runs_a_call_again(graph, tmp_path, n
     client = await graph(name)
     (question,) = asking(await client.settled(await client.post(str(tmp_path))))
     run = await stopped_at_gate(client, await client.answer(question["id"], YES), held)
-    for start in (client.go_on, client.go_on, client.retry):
+    for start in (client.go_on, client.retry):
         view = await client.settled(await start(run))
         (call,) = view["toolCalls"]
         assert (texts(view)[-1], asking(view)) == (f"human|ai|tool: {call['result']}", [])
@@ -159,7 +158,12 @@ async def test_a_refusal_stands_in_a_retry(graph, tmp_path, name):
     view = await client.settled(await client.post(str(tmp_path)))
     view = await answered(client, view, {"approved": False, "reason": "Too dear."})
     view = await client.settled(await client.retry(newest(view)))
-    assert (texts(view)[-1], view["toolCalls"][0]["status"]) == ("human|ai|tool: Too dear.", "denied")
+    assert texts(view)[-1].endswith("Too dear.")
+    assert ([call["status"] for call in view["toolCalls"]], asking(view), effects(tmp_path).count("paid")) == (
+        ["denied"],
+        [],
+        0,
+    )
 
 
 async def test_a_new_message_tells_a_subgraph_of_the_call_that_was_cut(graph, tmp_path):

@@ -7,6 +7,7 @@ the first run to follow a question brings its answer. Any other runs the step in
 import uuid
 from collections.abc import Generator
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 import msgspec
@@ -88,7 +89,9 @@ def configurable(request: Request) -> Json:
 
 
 def _has_message(request: Request) -> bool:
-    return any(message.role == "user" for message in request.inputs)
+    """Whether the user has said something that the checkpoint lacks."""
+    since = takewhile(lambda message: message.id != request.memo.get("seen"), reversed(request.inputs))
+    return any(message.role == "user" for message in since)
 
 
 def _entering(request: Request, options: GraphOptions, at: Position) -> Turn:
