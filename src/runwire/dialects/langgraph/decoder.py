@@ -34,6 +34,9 @@ class GraphDecoder(Decoder):
     def __init__(self, writer: Writer, options: GraphOptions) -> None:
         super().__init__(writer, options)
         writer.runs_unseen = True  # a stop can overtake the news that a tool's node has started
+        for asked in writer.request.answers if writer.request and turn.answers_questions(writer.request) else ():
+            if asked.approved and (call := writer.open_calls.get(asked.tool_call_id or "")):
+                call.began = True
         self._graph = Translator(writer, options, writer.request.history if writer.request else None)
         self._graph.reads_state = True  # until the stream shows that it has the modes that runwire asks for
         self._streaming = self._graph.replies.streaming
@@ -42,10 +45,6 @@ class GraphDecoder(Decoder):
         self._tail = b""  # of the last chunk, after its text, if it held nothing else
         self._tail_id: str | None = None
         self._text_at = slice(0)
-        if writer.request and turn.answers_questions(writer.request):
-            for asked in writer.request.answers:
-                if asked.approved and (call := writer.open_calls.get(asked.tool_call_id or "")):
-                    self._graph.running(call)
 
     def feed(self, name: bytes, payload: bytes) -> None:
         # A chunk is a kilobyte of metadata around a few letters, and the next is mostly the same but for those.
