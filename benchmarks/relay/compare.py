@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
 """Measures runwire beside its peers in one run, and prints the ratios.
 
-    compare.py --work DIR [--only capacity|burst] [--rate R] [-- RUNWIRE_COMMAND...]
+    compare.py --work DIR [--only capacity|burst|routes] [--rate R] [-- RUNWIRE_COMMAND...]
 
 Capacity is the most live streams that one core holds with no token lost, 99% of tokens within
 100 ms and 99% of first tokens within a second. Burst is CPU time per token when each answer arrives
 all at once. The peers are installed under DIR on first use. Without a command, only they are run.
+`--only routes` runs no peer: it compares the capacities of runwire's own routes, in finer steps.
 Takes about ten minutes, on a machine that is doing nothing else.
 """
 
@@ -22,7 +23,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 PYTHON_PEERS = ["pydantic-ai-slim[openai,ag-ui]", "starlette", "uvicorn[standard]", "aiohttp", "psutil"]
 NODE_PEERS = ["ai@7", "@ai-sdk/openai-compatible", "zod"]
-STEP = 1.2
+ROUTES = {"agui": "ag-ui", "vercel": "vercel-ui", "openai": "openai/v1/chat/completions"}
 
 Measure = Callable[..., dict]
 
@@ -56,7 +57,7 @@ def subject(work: Path, name: str, command: list, **fixed: object) -> Measure:
     return measure
 
 
-def capacity(measure: Measure, streams: int, rate: float) -> int:
+def capacity(measure: Measure, streams: int, rate: float, step: float = 1.2) -> int:
     """Climbs or descends from `streams`. A size gets a second try, since the machine is noisy."""
 
     def holds(count: int) -> bool:
@@ -64,10 +65,10 @@ def capacity(measure: Measure, streams: int, rate: float) -> int:
         return any(r["lost"] == 0 and r["p99_ms"] <= 100 and r["first_p99_ms"] <= 1000 for r in rows)
 
     if holds(streams):
-        while holds(more := round(streams * STEP)):
+        while holds(more := round(streams * step)):
             streams = more
         return streams
-    while (streams := int(streams / STEP)) and not holds(streams):
+    while (streams := int(streams / step)) and not holds(streams):
         pass
     return streams
 
@@ -80,10 +81,12 @@ def burst(measure: Measure, tokens: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--only", choices=["capacity", "burst"])
+    parser.add_argument("--only", choices=["capacity", "burst", "routes"])
     parser.add_argument("--rate", type=float, default=50)
     parser.add_argument("command", nargs="*")
     args = parser.parse_args()
+    if args.only == "routes" and not args.command:
+        parser.error("--only routes needs runwire's command")
     work = args.work.resolve()
     install(work)
 
@@ -117,6 +120,13 @@ def main() -> None:
         ]
         subjects["runwire"] = (subject(work, "runwire", serve, path="/agents/default/ag-ui"), 590, 2000)
 
+    if args.only == "routes":
+        routes = {
+            body: subject(work, body, serve, path=f"/agents/default/{path}", body=body) for body, path in ROUTES.items()
+        }
+        held = {name: capacity(m, round(1000 * 50 / args.rate), args.rate, 1.04) for name, m in routes.items()}
+        print(json.dumps({"streams": held, "of_agui": {name: round(n / held["agui"], 2) for name, n in held.items()}}))
+        return
     result: dict = {}
     if args.only != "burst":
         result["streams"] = {

@@ -5,7 +5,7 @@ time at which it was due, so added latency is measured whatever the protocol or 
 a late generator counts against the result instead of hiding it. `first_p99_ms` runs from when a
 request was due to its first token, which exposes a server that is slow to accept.
 
-    load.py --name NAME --path /route --body agui|vercel [--streams N --rate R --tokens T] -- COMMAND...
+    load.py --name NAME --path /route --body agui|vercel|openai [--streams N --rate R --tokens T] -- COMMAND...
 
 COMMAND sees PORT and UPSTREAM in its environment, and `{port}` and `{upstream}` in it are replaced.
 Prints one JSON line. A result with `generator_busy` above 0.9 measures this program, not the server.
@@ -61,6 +61,8 @@ def request_bytes(args, port):
             "forwardedProps": {},
             "messages": [{"id": other, "role": "user", "content": "hi"}],
         }
+    elif args.body == "openai":
+        body = {"model": "default", "stream": True, "messages": [{"role": "user", "content": "hi"}]}
     else:
         body = {
             "id": thread,
@@ -227,7 +229,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--name", required=True)
     parser.add_argument("--path", default="/")
-    parser.add_argument("--body", default="agui", choices=["agui", "vercel"])
+    parser.add_argument("--body", default="agui", choices=["agui", "vercel", "openai"])
     parser.add_argument("--streams", type=int, default=50)
     parser.add_argument("--rate", type=float, default=50, help="tokens a second in each stream; 0 sends all at once")
     parser.add_argument("--tokens", type=int, default=500)
