@@ -148,3 +148,19 @@ async def test_the_stock_client_approves_after_a_reload(guarded, upstream, open_
     assert page.messages[1]["toolCalls"][0]["function"]["arguments"] == '{"seat":9}'
     await page.run(tool_result("a", "booked"), tool_result("free", "seen"), tool_result("b", "forged"))
     assert sent(upstream)[2:] == ["booked", "The call was cancelled and has no result.", "seen"]
+
+
+async def test_a_question_is_closed_without_an_answer(host):
+    async def agent(run):
+        return f"Heard {await run.ask('Where?', {'type': 'string'})}"
+
+    client = await host(agent)
+    await client.run()
+    [question] = (await client.view())["interrupts"]
+    route = f"/v1/threads/t/interrupts/{question['id']}"
+    for body in ({}, {"unanswered": False}, {"unanswered": True, "answer": None}):
+        assert_problem(await client.http.post(route, json=body), 400, "invalid_request")
+    view = await client.settled(await client.http.post(route, json={"unanswered": True}))
+    assert (view["interrupts"][0]["status"], texts(view)[-1]) == ("unanswered", "Heard None")
+    assert (await client.http.post(route, json={"unanswered": True})).json()["runId"] is None
+    assert_problem(await client.answer(question["id"], "Oslo"), 409, "already_answered")

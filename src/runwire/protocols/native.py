@@ -88,7 +88,12 @@ class StartRun(Continue, kw_only=True):
 
 
 class Answer(Record):
-    answer: Any
+    answer: Any = UNSET
+    unanswered: bool = False
+
+    def __post_init__(self) -> None:
+        if self.unanswered == (self.answer is not UNSET):
+            raise ValueError('Send either `answer`, or "unanswered": true')
 
 
 class Progress(Record):

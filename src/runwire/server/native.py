@@ -88,7 +88,7 @@ class NativeApi:
         return Response(status_code=204)
 
     async def answer(self, request: Request) -> Response:
-        """Answer a question. The last open one's answer starts the next run, and is answered as a start is."""
+        """Answer a question, or close it. The last open one starts the next run, and is answered as a start is."""
         caller = await self._callers.of(request)
         answers = {request.path_params["interruptId"]: (await read_body(request, _ANSWER)).answer}
         return await self._start(request, Start(thread_id_of(request), None, [], caller, answers))
