@@ -15,6 +15,7 @@ class Adapter(Protocol):
     - `resume(request, past)`: takes up a run that saved a `writer.checkpoint` before the server stopped.
     - `cancel(request)`: tells the backend that its run was stopped, or failed on our side.
     - `send_feedback(request, feedback)`: passes on a `feedback.given` about that request's run.
+    - `send_answer(request, question)`: hears of an answer that starts no run yet, as other questions are open.
     - `close()`: releases connections, at shutdown.
 
     One that sets `obeys_rules` promises to ask `request.rule(name)` before it runs a tool.

@@ -20,6 +20,7 @@ from runwire.model import template
 from runwire.model.errors import RunFailure
 from runwire.model.events import FeedbackGiven
 from runwire.model.request import Request
+from runwire.model.view import Interrupt
 from runwire.model.writer import Writer
 
 
@@ -58,6 +59,10 @@ class Remote:
 
     async def send_feedback(self, request: Request, feedback: FeedbackGiven) -> None:
         await self._tell(request, self._dialect.feedback and self._dialect.feedback(request, self._target, feedback))
+
+    async def send_answer(self, request: Request, question: Interrupt) -> None:
+        build = self._dialect.early_answer
+        await self._tell(request, build and build(request, self._target, question))
 
     async def close(self) -> None:
         await self._route.http.close()

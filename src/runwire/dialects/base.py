@@ -14,6 +14,7 @@ from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.events import FeedbackGiven
 from runwire.model.request import Request
+from runwire.model.view import Interrupt
 from runwire.model.writer import Writer
 
 
@@ -141,6 +142,7 @@ class Dialect:
     replays: bool = True  # False if `rejoin` gives a snapshot, which the decoder reconciles, rather than old records
     cancel: Callable[[Request, Target], HttpRequest | None] | None = None
     feedback: Callable[[Request, Target, FeedbackGiven], HttpRequest | None] | None = None
+    early_answer: Callable[[Request, Target, Interrupt], HttpRequest | None] | None = None
 
     def owns(self, record: Record) -> bool:
         """`recognises` gets a JSON list under the key `[]`, and any other payload that is no object as `{}`."""

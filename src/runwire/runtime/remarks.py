@@ -11,7 +11,7 @@ from runwire.model.request import Caller, Labels, Request
 from runwire.model.tree import Tree
 from runwire.runtime import calls
 from runwire.runtime.labels import relabelled
-from runwire.runtime.plan import history_at
+from runwire.runtime.plan import Plan, history_at
 from runwire.runtime.recorded import request_of
 
 if TYPE_CHECKING:
@@ -24,21 +24,22 @@ async def give_feedback(runtime: "Runtime", thread_id: str, caller: Caller, feed
             raise Problem(404, "unknown_message", f"There is no message {feedback.message_id!r} in this thread.")
         return tree.starts[run_id], request_of(tree.starts[run_id], tree.fold(tree.branch(run_id)))
 
-    async def pass_on(send: Any) -> None:
-        try:
-            await send(replace(request, caller=caller), feedback)
-        except Exception as error:
-            what = f"Feedback on run {started.run_id}"
-            logging.getLogger("runwire").warning("%s did not reach its backend: %s", what, failure_from(error, what))
-
     thread = await runtime.thread(thread_id, caller)
     async with thread.lock:
         started, request = await runtime.loader(thread).ask(find)
         feedback = replace(feedback, run_id=started.run_id, backend=started.backend, by=caller.user)
         await runtime.append(thread, feedback)
-    agent = runtime.agents.get(started.agent or "")
-    if send := getattr(agent and agent.adapter_named(started.backend), "send_feedback", None):
-        runtime.spawn(pass_on(send))
+    _pass_on(runtime, started, "send_feedback", replace(request, caller=caller), feedback)
+
+
+def pass_on_answers(runtime: "Runtime", tree: Tree, planned: Plan, caller: Caller) -> None:
+    """Those that start no run yet. A backend with a deadline of its own must hear that they came in time."""
+    given = {event.interrupt_id for event in planned.resolved if not event.unanswered}
+    for question in planned.history.view().interrupts:
+        if question.id in given and not question.is_rules:
+            started = tree.starts[question.run_id]
+            request = replace(request_of(started, planned.history), caller=caller)
+            _pass_on(runtime, started, "send_answer", request, question)
 
 
 async def relabel(runtime: "Runtime", thread_id: str, caller: Caller, labels: Labels) -> None:
@@ -64,3 +65,18 @@ async def report_progress(runtime: "Runtime", thread_id: str, caller: Caller, ca
         if thread.run:
             raise Problem(409, "thread_busy", f"The run {thread.run.id!r} is active. Run the call once it has ended.")
         await runtime.append(thread, await runtime.loader(thread).ask(running))
+
+
+def _pass_on(runtime: "Runtime", started: ev.RunStarted, method: str, request: Request, remark: Any) -> None:
+    """To a run's backend, if it has that method: once, and without waiting."""
+
+    async def tell(send: Any) -> None:
+        try:
+            await send(request, remark)
+        except Exception as error:
+            what = f"{method} for run {started.run_id}"
+            logging.getLogger("runwire").warning("%s did not reach its backend: %s", what, failure_from(error, what))
+
+    agent = runtime.agents.get(started.agent or "")
+    if send := getattr(agent and agent.adapter_named(started.backend), method, None):
+        runtime.spawn(tell(send))

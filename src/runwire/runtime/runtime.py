@@ -25,6 +25,7 @@ from runwire.runtime.launch import Launch, Work, prepare
 from runwire.runtime.loader import Loader
 from runwire.runtime.notices import Listener, Notices
 from runwire.runtime.plan import Plan, plan
+from runwire.runtime.remarks import pass_on_answers
 from runwire.runtime.resume import take_up
 from runwire.runtime.run import ActiveRun
 from runwire.runtime.thread import Reader, Thread
@@ -131,7 +132,10 @@ class Runtime:
                 self.check_ready()
                 if active is None:
                     snapshot = _snapshot(tree, planned, loader) if launch else None
-                    return await self._launch(thread, tree, planned, launch, relabel, snapshot)
+                    started = await self._launch(thread, tree, planned, launch, relabel, snapshot)
+                    if not launch:
+                        pass_on_answers(self, tree, planned, start.caller)
+                    return started
                 # An answer or a result waits for the run that is asking for it.
                 replies = start.answers or any(message.answers for message in planned.inputs)
                 if not (replies and planned.started.parent_run_id == active.id):
