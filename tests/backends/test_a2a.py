@@ -13,6 +13,7 @@ from a2a.types import AgentCapabilities, AgentCard, ListTasksRequest, Message, P
 from google.protobuf.json_format import MessageToDict, ParseDict
 from starlette.applications import Starlette
 
+from runwire import Agent
 from runwire.backends.remote import Remote
 from tests.dialects.test_a2a import SURFACE
 from tests.support.gateway import said
@@ -274,6 +275,42 @@ async def test_a_branch_starts_afresh_with_its_own_history(connect, agent):
     assert "User: first plain\n\nAssistant: Hello there" in other["parts"][0]["text"]
     assert "abandoned" not in str(other)
     assert len(more["parts"]) == 1
+
+
+@pytest.mark.parametrize("how", ["retry", "edit", "fork"])
+async def test_a_task_that_has_had_its_answer_is_not_used_again(connect, agent, how):
+    client = await connect()
+    await client.run("ask", runId="r")
+    view = await client.settled(await client.answer((await client.view())["interrupts"][0]["id"], "Oslo plain"))
+    run, given = view["runs"][-1]["id"], {} if how == "retry" else {"input": "Rome plain"}
+    again = client.post(parentRunId="r", **given) if how == "fork" else client.retry(run, **given)
+    assert (await client.settled(await again))["runs"][-1]["status"] == "complete"
+    first, _, last = agent.heard
+    earlier, new = (part["text"] for part in last["parts"])
+    assert (last["contextId"] != first["contextId"], new) == (True, given.get("input", "Oslo plain"))
+    assert ("Which city?" in earlier, (earlier + new).count("Oslo")) == (True, 1)
+
+
+async def test_a_question_left_on_another_branch_is_answered_on_its_task(connect, agent):
+    client = await connect()
+    await client.run("ask", runId="r")
+    [question] = (await client.view())["interrupts"]
+    await client.settled(await client.retry("r", input="plain"))
+    assert answers(await client.settled(await client.answer(question["id"], "Oslo"))) == ["So far", "Booked"]
+    assert agent.heard[2]["taskId"] == agent.heard[0]["taskId"]
+
+
+async def elsewhere(run):
+    return "Elsewhere"
+
+
+async def test_it_is_told_of_another_backends_turns(host, agent):
+    client = await host(Agent(Remote(dialect="a2a", url=agent.url), other_backends={"b": elsewhere}))
+    for backend in (None, "b", None, None):
+        await client.run("plain", backend=backend)
+    first, back, more = agent.heard
+    assert first["contextId"] != back["contextId"] == more["contextId"]
+    assert "Assistant: Elsewhere" in back["parts"][0]["text"]
 
 
 @each_form

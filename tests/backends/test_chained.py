@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from runwire import Agent
 from runwire.backends.demo import research
 from runwire.backends.remote import Remote
 from tests.backends.test_a2a import Proxy
@@ -113,11 +114,23 @@ async def test_branches_state_and_feedback(chain):
     await agreed(outer, inner)
 
 
-async def test_history_that_it_never_saw_is_given_as_context(chain):
+async def test_history_that_it_never_saw_stays_with_it(chain):
     outer, _ = await chain(echo)
     past = [{"id": str(n), "role": role, "content": f"m{n}"} for n, role in enumerate(["user", "assistant", "user"])]
     await outer.http.post("/agents/default/ag-ui", json={"threadId": "t", "runId": "r", "messages": past})
-    assert "User: m0\n\nAssistant: m1" in said(await outer.view())[-1][1]
+    await outer.run("next")
+    assert said(await outer.view())[-1][1].count("User: m0\n\nAssistant: m1") == 1
+
+
+async def test_another_backends_turns_stay_with_it(host):
+    async def elsewhere(run):
+        return "Elsewhere"
+
+    outer = await host(Agent(Remote(dialect="runwire", url=(await host(echo)).url), other_backends={"b": elsewhere}))
+    for words, backend in (("one", None), ("two", "b"), ("three", None), ("four", None)):
+        await outer.run(words, backend=backend)
+    missed = "<earlier_conversation>\nUser: two\n\nAssistant: Elsewhere\n</earlier_conversation>"
+    assert said(await outer.view())[-1][1] == f"one {missed}\n\nthree four"
 
 
 async def test_relayed_by_two_subagents_at_once(host):

@@ -188,3 +188,22 @@ async def test_a_session_that_has_expired_is_forgotten(host, upstream, name):
     _, expired, afresh, after = (exchange.body for exchange in upstream.exchanges)
     assert expired["s"] not in (afresh.get("s"), after["s"])
     assert ("User: turn 0" in afresh["q"], after["q"]) == (True, "turn 3")
+
+
+@pytest.mark.parametrize("name", ["remembered.id", "conversation_id"])
+@pytest.mark.parametrize("back", ["three", [{"kind": "image", "url": "https://example.com/a.png"}]], ids=["", "fails"])
+async def test_it_never_answers_without_another_backends_turns(host, upstream, name, back):
+    async def elsewhere(run):
+        return "Elsewhere"
+
+    options = {"request": {"q": "{{input}}", "id": "{{" + name + "}}"}}
+    backend = mapped(upstream.url, [{"remember": {"id": "{{id}}"}}, *TOKENS], options)
+    client = await host(Agent(backend, other_backends={"b": elsewhere}))
+    upstream.answer(sse({"id": "first"}, {"t": "A"}), sse({"id": "second"}, {"t": "B"}))
+    await client.run("one")
+    await client.run("two", backend="b")
+    for given in (back, "four", "five"):
+        await client.run(given)
+    _, told, *_, last = (exchange.body for exchange in upstream.exchanges)
+    assert "User: two\n\nAssistant: Elsewhere" in told["q"]
+    assert (last["q"], last["id"] in ("first", "t")) == ("five", False)

@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from runwire import Agent
 from runwire.backends.remote import Remote
 from runwire.dialects import registry
 from runwire.dialects.base import Target
@@ -287,6 +288,31 @@ async def test_a_form(connect, upstream, resumed):
     assert (submitted.path, submitted.body) == ("/v1/form/human_input/secret", given | {"user": "thread-t"})
     assert listened.path.startswith("/v1/workflow/flow/events?user=thread-t&")
     assert more.body["conversation_id"] == "conv"
+
+
+async def test_a_form_is_submitted_once(connect, upstream):
+    client = await connect(app="chatflow")
+    upstream.answer(sse(STARTED, *PAUSE), b"{}", sse(STARTED, say("Sent"), END, FINISHED), answer("Next"))
+    await client.run(runId="r")
+    [question] = (await client.view())["interrupts"]
+    view = await client.settled(await client.answer(question["id"], {"action": "send", "inputs": {"note": "Fine"}}))
+    view = await client.settled(await client.retry(view["runs"][-1]["id"]))
+    assert view["runs"][-1]["error"]["code"] == "cannot_branch"
+    await client.run("other", parentRunId="r")
+    *_, fork = upstream.exchanges
+    assert (len(upstream.exchanges), fork.body["conversation_id"], "Fine" in fork.body["query"]) == (4, "", True)
+
+
+async def test_it_is_told_of_another_backends_turns(host, upstream):
+    async def elsewhere(run):
+        return "Elsewhere"
+
+    client = await host(Agent(Remote(dialect="dify", url=upstream.url), other_backends={"b": elsewhere}))
+    upstream.answer(answer("Hello"))
+    for backend in (None, "b", None, None):
+        await client.run(backend=backend)
+    assert [exchange.body["conversation_id"] for exchange in upstream.exchanges] == ["", "", "conv"]
+    assert "Assistant: Elsewhere" in upstream.exchanges[1].body["query"]
 
 
 def test_a_tools_file_does_not_put_the_answer_before_its_result():

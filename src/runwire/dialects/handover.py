@@ -15,27 +15,32 @@ def reached_backend(request: Request) -> bool:
     return bool(request.memo.get("seen") == request.run_id)
 
 
+def follows(request: Request) -> bool:
+    """Whether the memo is about the run before this one."""
+    return any(run.parent_run_id == request.memo.get("seen", "") for run in request.history.runs[-1:])
+
+
 def continues(request: Request) -> bool:
     """Whether the backend's conversation ends just where this run begins."""
-    runs = request.history.runs
-    follows = request.memo.get("seen", "") in (request.run_id, runs[-1].parent_run_id if runs else None)
-    # While a question was open nothing can have followed it, whatever happened on other branches.
-    return follows and (not request.branched or any(asked.status == "resolved" for asked in request.answers))
+    # Only an earlier run from this same point can have taken it further: every other branch has its own.
+    return reached_backend(request) or (follows(request) and not request.is_variant)
 
 
-def transcript(request: Request, after: str | None = None) -> str:
-    """The conversation before this run's input, as text: all of it, or what followed the run `after`."""
+def transcript(request: Request, after: int = 0) -> str:
+    """The conversation before this run's input, as text: all of it, or what followed the event `after`."""
     history, new = request.history, {message.id for message in request.inputs}
     lines = [
         (message.seq, f"{message.role.capitalize()}: {said}")
         for message in history.messages
         if not message.namespace and message.id not in new and (said := words(message))
     ]
+    if not new:  # then the answers are the input
+        new = {asked.id for asked in request.answers}
     for asked in history.interrupts:
+        is_past = asked.status == "resolved" and asked.id not in new
         lines += [(asked.seq, f"Assistant: {asked.message}")] if asked.message else []
-        lines += [(asked.seq, f"User: {jsontext.as_text(asked.answer)}")] if asked.status == "resolved" else []
-    missed = next((run.seq for run in history.runs if after and run.parent_run_id == after), 0)
-    text = "\n\n".join(line for seq, line in sorted(lines, key=lambda item: item[0]) if seq > missed)
+        lines += [(asked.seq, f"User: {jsontext.as_text(asked.answer)}")] if is_past else []
+    text = "\n\n".join(line for seq, line in sorted(lines, key=lambda item: item[0]) if seq > after)
     return f"<earlier_conversation>\n{text}\n</earlier_conversation>" if text else ""
 
 

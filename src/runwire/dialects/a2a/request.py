@@ -30,12 +30,14 @@ _OPERATIONS = {
 
 def build(request: Request, target: Target) -> HttpRequest:
     options: A2aOptions = target.options
-    parts = [_answer(asked.answer) for asked in request.answers if asked.status == "resolved"]
+    goes_on = handover.continues(request)
+    answers = request.answers if goes_on or not request.inputs else []  # otherwise they are among the earlier turns
+    parts = [_answer(asked.answer) for asked in answers if asked.status == "resolved"]
     parts += filter(None, (_part(block, request) for message in request.inputs for block in message.blocks))
     if not parts:
         raise handover.nothing_to_send()
     ids: Json = {"messageId": digest([request.thread_id, request.run_id, request.memo.get("task"), parts])}
-    if handover.continues(request):
+    if goes_on:
         ids |= {"contextId": request.memo.get("context"), "taskId": _paused_task(request)}
     elif earlier := handover.transcript(request):
         parts.insert(0, {"text": f"{earlier}\n\n"})

@@ -69,13 +69,14 @@ class MappedDecoder(Decoder):
                 self._effects |= {kind: draft.add, f"{kind}_so_far": draft.set}
         request = writer.request
         self._conversation = conversation_id(request) if request and "conversation_id" in options.sends else None
-        if request and starts_afresh(request):  # forgotten now, in case this run ends before the backend hears of it
+        self._seen = request.run_id if request and options.names_conversation else None
+        if request and self._seen and starts_afresh(request):
             writer.remember(remembered={}, conversation=None)
 
     def feed(self, name: bytes, payload: bytes) -> None:
-        if self._conversation:
-            self.writer.remember(conversation=self._conversation)
-            self._conversation = None
+        if self._seen:
+            self.writer.remember(seen=self._seen, conversation=self._conversation)
+            self._seen = None
         event, rules, error = self._event, self._rules, None
         event.name, event.payload = name, payload
         if name in rules.alarms and not payload.strip():

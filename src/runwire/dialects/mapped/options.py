@@ -132,6 +132,11 @@ class Mapping(Options, dict=True):
         """The placeholders that the request uses."""
         return {name.partition(".")[0] for name in template.names_in([self.path, self.request])}
 
+    @property
+    def names_conversation(self) -> bool:
+        """Whether the backend keeps one that can be begun again."""
+        return bool(self.sends & {"remembered", "conversation_id"})
+
 
 def _require(name: str, known: Collection[str], problem: str) -> None:
     if name not in known:

@@ -17,10 +17,12 @@ from runwire.model.request import Request
 
 
 def starts_afresh(request: Request) -> bool:
-    """On a new branch, and after the backend has said that it no longer knows what it was sent."""
+    """On a new branch, after a turn that the backend missed, and once it has said that it lost the others."""
     runs = request.history.runs
     parent = next((run for run in reversed(runs) if run.id == runs[-1].parent_run_id), None)
-    return request.branched or bool(parent and parent.error and parent.error.code == "upstream_not_found")
+    return not handover.continues(request) or bool(
+        parent and parent.error and parent.error.code == "upstream_not_found"
+    )
 
 
 def conversation_id(request: Request) -> str:
@@ -53,7 +55,7 @@ def _values(request: Request, mapping: Mapping, also_sent: frozenset[str]) -> di
     text = "\n\n".join(filter(None, map(handover.words, request.inputs)))
     memo = {} if starts_afresh(request) else request.memo
     if not mapping.sends & {"history", "messages"}:
-        if mapping.sends & {"remembered", "conversation_id"}:
+        if mapping.names_conversation:
             if history and not memo.get("conversation" if "conversation_id" in mapping.sends else "remembered"):
                 text = f"{handover.transcript(request)}\n\n{text}"
         elif "thread_id" in mapping.sends | also_sent:

@@ -2,7 +2,7 @@
 
 from runwire.dialects.base import Dialect
 from runwire.dialects.framing import ServerSentEvents
-from runwire.dialects.runwire import request
+from runwire.dialects.runwire import questions, request
 from runwire.dialects.runwire.decoder import RunwireDecoder
 
 DIALECT = Dialect(
@@ -14,4 +14,5 @@ DIALECT = Dialect(
     rejoin=request.rejoin,
     cancel=request.cancel,
     feedback=request.feedback,
+    early_answer=questions.early_answer,
 )

@@ -1,4 +1,9 @@
-"""One run of another runwire, written again as ours."""
+"""One run of another runwire, written again as ours.
+
+The memo says how far that run had got, so that a branch which keeps only part of ours finds the same place there:
+`told` is the end of our history as the run began, and `message` is the last that it finished. `asked` is the cursor of
+its last question, and `expires` says that the other server will not wait for good.
+"""
 
 from collections.abc import Callable
 from typing import Any, cast, get_args
@@ -73,6 +78,7 @@ class RunwireDecoder(Decoder):
         self._run = event.run_id
         if request := self.writer.request:
             self.writer.remember(seen=request.run_id, thread=event.thread_id, run=event.run_id)
+            self.writer.remember(told=request.history.seq, message=event.from_message_id, asked=None, expires=None)
             self.writer.checkpoint(after=max(event.seq - 1, 0))
 
     def _retrying(self, event: Event) -> None:
@@ -117,6 +123,8 @@ class RunwireDecoder(Decoder):
             agent.complete()
 
     def _asked(self, event: Event) -> None:
+        if self.writer.request:
+            self.writer.remember(asked=event.seq, expires=bool(event.expires_at) or self.writer.memo.get("expires"))
         self._agent(event.namespace).ask(
             event.kind or "input",
             event.interrupt_id,
@@ -143,8 +151,11 @@ class RunwireDecoder(Decoder):
         return lane
 
     def _message_finished(self, event: Event) -> None:
+        if self.writer.request and event.status == "complete" and not event.discarded:
+            self.writer.remember(message=event.message_id)
         if lane := self._lanes.pop(event.message_id, None):
             lane.end_message(status=msgspec.convert(event.status, ev.MessageEnding), discarded=event.discarded is True)
+        self.writer.save()
 
     def _block_started(self, event: Event) -> None:
         if event.message_id not in self._lanes:

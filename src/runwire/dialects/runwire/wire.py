@@ -32,6 +32,8 @@ class Event(Wire, rename="camel"):
     delta: str = ""
     message_id: str = ""
     parent_message_id: str = ""
+    parent_run_id: str | None = None
+    from_message_id: str | None = None
     tool_call_id: str = ""
     interrupt_id: str | None = None
     id: str | None = None
@@ -67,5 +69,19 @@ class Head(Wire):
     type: str = ""
 
 
+class Item(Wire):
+    """A message or a run in a view."""
+
+    id: str
+    seq: int
+    status: str
+
+
+class View(Wire):
+    messages: list[Item]
+    runs: list[Item]
+
+
 EVENT = msgspec.json.Decoder(Event)
 HEAD = msgspec.json.Decoder(Head)
+VIEW = msgspec.json.Decoder(View)
