@@ -1,6 +1,7 @@
 """What people and clients add to a thread apart from runs: feedback, its title, and how far a call has got."""
 
 import logging
+from collections.abc import Awaitable
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -24,30 +25,35 @@ async def give_feedback(runtime: "Runtime", thread_id: str, caller: Caller, feed
             raise Problem(404, "unknown_message", f"There is no message {feedback.message_id!r} in this thread.")
         return tree.starts[run_id], request_of(tree.starts[run_id], tree.fold(tree.branch(run_id)))
 
-    thread = await runtime.thread(thread_id, caller)
-    async with thread.lock:
+    async def log() -> tuple[ev.RunStarted, Request]:
         started, request = await runtime.loader(thread).ask(find)
-        feedback = replace(feedback, run_id=started.run_id, backend=started.backend, by=caller.user)
+        feedback.run_id, feedback.backend, feedback.by = started.run_id, started.backend, caller.user
         await runtime.append(thread, feedback)
-    _pass_on(runtime, started, "send_feedback", replace(request, caller=caller), feedback)
+        return started, replace(request, caller=caller)
+
+    thread = await runtime.thread(thread_id, caller)
+    started, request = await thread.alone(log)
+    if send := _backends_method(runtime, started, "send_feedback"):
+        runtime.spawn(_reported(send(request, feedback), f"Feedback on run {started.run_id}"))
 
 
 def pass_on_answers(runtime: "Runtime", tree: Tree, planned: Plan, caller: Caller) -> None:
     """Those that start no run yet. A backend with a deadline of its own must hear that they came in time."""
     given = {event.interrupt_id for event in planned.resolved if not event.unanswered}
-    for question in planned.history.view().interrupts:
-        if question.id in given and not question.is_rules:
-            started = tree.starts[question.run_id]
+    for question in (q for q in planned.history.view().interrupts if q.id in given and not q.is_rules):
+        if send := _backends_method(runtime, started := tree.starts[question.run_id], "send_answer"):
             request = replace(request_of(started, planned.history), caller=caller)
-            _pass_on(runtime, started, "send_answer", request, question)
+            runtime.spawn(_reported(send(request, question), f"The answer to {question.id}"))
 
 
 async def relabel(runtime: "Runtime", thread_id: str, caller: Caller, labels: Labels) -> None:
-    thread = await runtime.thread(thread_id, caller)
-    async with thread.lock:
+    async def log() -> None:
         thread.check_not_erased()
         if event := relabelled(await runtime.log.head(thread_id), labels):
             await runtime.append(thread, event)
+
+    thread = await runtime.thread(thread_id, caller)
+    await thread.alone(log)
 
 
 async def report_progress(runtime: "Runtime", thread_id: str, caller: Caller, call_id: str, progress: Any) -> None:
@@ -60,23 +66,22 @@ async def report_progress(runtime: "Runtime", thread_id: str, caller: Caller, ca
         call = next(call for call in history.tool_calls if call.id == call_id)
         return ev.ToolRunning(call_id, progress, run_id=tree.newest or "", namespace=call.namespace)
 
-    thread = await runtime.thread(thread_id, caller)
-    async with thread.lock:
+    async def log() -> None:
         if thread.run:
             raise Problem(409, "thread_busy", f"The run {thread.run.id!r} is active. Run the call once it has ended.")
         await runtime.append(thread, await runtime.loader(thread).ask(running))
 
+    thread = await runtime.thread(thread_id, caller)
+    await thread.alone(log)
 
-def _pass_on(runtime: "Runtime", started: ev.RunStarted, method: str, request: Request, remark: Any) -> None:
-    """To a run's backend, if it has that method: once, and without waiting."""
 
-    async def tell(send: Any) -> None:
-        try:
-            await send(request, remark)
-        except Exception as error:
-            what = f"{method} for run {started.run_id}"
-            logging.getLogger("runwire").warning("%s did not reach its backend: %s", what, failure_from(error, what))
-
+def _backends_method(runtime: "Runtime", started: ev.RunStarted, name: str) -> Any:
     agent = runtime.agents.get(started.agent or "")
-    if send := getattr(agent and agent.adapter_named(started.backend), method, None):
-        runtime.spawn(tell(send))
+    return getattr(agent and agent.adapter_named(started.backend), name, None)
+
+
+async def _reported(work: Awaitable[None], what: str) -> None:
+    try:
+        await work
+    except Exception as error:
+        logging.getLogger("runwire").warning("%s did not reach its backend: %s", what, failure_from(error, what))
