@@ -383,6 +383,7 @@ async def test_a_crash_after_an_answer_repeats_nothing_of_the_task(serve, agent)
 async def test_a_drop_in_a_fast_stream(connect, agent):
     client = await connect()
     async with client.live("flood") as feed:
+        await feed.until("block.delta")  # the user's own
         await feed.until("block.delta")
     await agent.proxy.cut()
     agent.proxy.open.set()
