@@ -16,6 +16,7 @@ from runwire.runtime.committer import LiveOutbox
 from runwire.runtime.labels import relabelled
 from runwire.runtime.launch import Launch, prepare
 from runwire.runtime.plan import Plan, plan
+from runwire.runtime.remarks import pass_on_answers
 from runwire.runtime.run import ActiveRun
 from runwire.runtime.thread import Reader, Thread
 from runwire.store.log import Log
@@ -84,6 +85,8 @@ async def _try(runtime: "Runtime", thread: Thread, start: Start, turns: float) -
     if launch and planned.started.parent_run_id == tree.newest and not planned.started.retry_of:
         runtime.log.keep(thread.id, tree.snapshot(planned.history, loader.marks[-1] if loader.marks else None))
     await runtime.committer.committed()
+    if not launch:
+        pass_on_answers(runtime, tree, planned, start.caller)
     return started
 
 
