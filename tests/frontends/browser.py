@@ -41,8 +41,9 @@ def free_port():
         return free.getsockname()[1]
 
 
-def bundle(entry, out, *flags):
+def bundle(entry, out):
     require_clients()
+    flags = [f"--loader:.{kind}=empty" for kind in ("woff", "woff2", "ttf")]
     words = [CLIENTS / "node_modules/.bin/esbuild", entry, "--bundle", "--jsx=automatic", "--format=esm", *flags]
     env = os.environ | {"NODE_PATH": str(CLIENTS / "node_modules")}
     done = subprocess.run([*words, "--log-level=error", f"--outdir={out}"], env=env, capture_output=True, text=True)
@@ -63,8 +64,7 @@ async def running(*words, **options):
 @asynccontextmanager
 async def site(example, gateway_url, folder, port):
     nginx, source = program("nginx"), ROOT / "examples" / example
-    fonts = [f"--loader:.{kind}=empty" for kind in ("woff", "woff2", "ttf")]
-    await asyncio.to_thread(bundle, source / "app.jsx", folder / "site", *fonts)
+    await asyncio.to_thread(bundle, source / "app.jsx", folder / "site/dist")
     shutil.copy(source / "index.html", folder / "site")
     (folder / "nginx.conf").write_text(NGINX % (port, gateway_url))
 
