@@ -82,7 +82,7 @@ class Calls:
 
     def release(self, questions: Collection[ev.InterruptRaised]) -> None:
         """The run has ended with these open. A rule's question holds every call, and a backend's only its own."""
-        if any("rule" in (question.private or {}) for question in questions):
+        if not self._pending or any("rule" in (question.private or {}) for question in questions):
             return
         asked = {question.tool_call_id for question in questions}
         self.released = [call.id for call in self._pending.values() if call.is_clients and call.id not in asked]
@@ -103,14 +103,14 @@ class Calls:
         call.is_shown = call.is_open = True
         names = {"toolCallId": call.id, "subagentRunId": call.tag}
         self._out.send("TOOL_CALL_START", **names, toolCallName=call.name, parentMessageId=call.message_id)
-        self._out.stream("TOOL_CALL_ARGS", "".join(call.text), **names)
+        self._out.stream("TOOL_CALL_ARGS", "toolCallId", call.id, call.tag, "".join(call.text))
         if call.is_ready:
             self._close(call)
 
     def _write(self, call: Call, text: str) -> None:
         call.text.append(text)
         if call.is_open:
-            self._out.stream("TOOL_CALL_ARGS", text, toolCallId=call.id, subagentRunId=call.tag)
+            self._out.stream("TOOL_CALL_ARGS", "toolCallId", call.id, call.tag, text)
 
     def _edit(self, call: Call, arguments: Any) -> None:
         """Some clients add to the arguments of a call that starts again, where others replace them."""

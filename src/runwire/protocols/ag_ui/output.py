@@ -27,11 +27,18 @@ class Output(list[Json]):
     is_stale = False  # the client holds something that only a snapshot can change
 
     def send(self, type: str, **fields: object) -> None:
-        self.append(present(type=type, **fields))
+        """Fields that are None are left out."""
+        event: Json = {"type": type}
+        for name, value in fields.items():
+            if value is not None:
+                event[name] = value
+        self.append(event)
 
-    def stream(self, type: str, text: str, **fields: object) -> None:
-        for piece in pieces(text):
-            self.send(type, **fields, delta=piece)
+    def stream(self, type: str, key: str, id: str, tag: str | None, text: str) -> None:
+        for at in range(0, len(text), MAX_DELTA):
+            self.append({"type": type, key: id, "delta": text[at : at + MAX_DELTA]})
+            if tag:
+                self[-1]["subagentRunId"] = tag
 
     def show(self, id: str, type: str, content: Json, tag: str | None = None) -> None:
         """Make an activity, or replace it in place."""
@@ -41,7 +48,3 @@ class Output(list[Json]):
 def present(**fields: object) -> Json:
     """The client refuses null in optional fields."""
     return {name: value for name, value in fields.items() if value is not None}
-
-
-def pieces(text: str) -> list[str]:
-    return [text[at : at + MAX_DELTA] for at in range(0, len(text), MAX_DELTA)]

@@ -8,7 +8,7 @@ from runwire.model.events import Namespace
 from runwire.model.reducer import block_of
 from runwire.model.view import TEXT_KINDS
 from runwire.protocols.ag_ui import messages
-from runwire.protocols.ag_ui.output import MAX_DELTA, Json, Output, pieces, present
+from runwire.protocols.ag_ui.output import MAX_DELTA, Json, Output, present
 
 
 @dataclass
@@ -89,8 +89,8 @@ class Subagents:
 
     def write(self, event: ev.BlockDelta) -> None:
         if part := self._texts.get(event.block_id):
-            for piece in pieces(event.delta):
-                part.text.append(piece)
+            for at in range(0, len(event.delta), MAX_DELTA):
+                part.text.append(piece := event.delta[at : at + MAX_DELTA])
                 self._patch(part.subagent, [{"op": "add", "path": f"{part.path}/text/-", "value": piece}])
 
     def end_block(self, block_id: str) -> None:

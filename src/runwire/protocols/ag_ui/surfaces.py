@@ -1,5 +1,6 @@
 """An A2UI surface is one activity, which holds the messages that draw it as it now is."""
 
+from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
@@ -16,8 +17,12 @@ class Drawings:
     def __init__(self, out: Output, client: Client, earlier: dict[str, Surface] | None) -> None:
         self._out = out
         self._client = client
-        self._surfaces = Surfaces(earlier)
+        self._earlier = earlier
         self._changed: dict[str, Json] = {}  # the content of each one's event, which is filled in last
+
+    @cached_property
+    def _surfaces(self) -> Surfaces:
+        return Surfaces(self._earlier)
 
     def draw(self, message: Any) -> None:
         self._surfaces.apply(message)

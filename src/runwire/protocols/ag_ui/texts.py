@@ -42,7 +42,7 @@ class Texts:
             type, id, tag = target
             if event.block_id not in self.openings:
                 self._start(event.block_id, type, id, tag)
-            self._out.stream(type, event.delta, messageId=id, subagentRunId=tag)
+            self._out.stream(type, "messageId", id, tag, event.delta)
         elif status := self._statuses.get(event.block_id):
             status.pieces.append(event.delta)
             status.length += len(event.delta)

@@ -74,7 +74,7 @@ class Transcript:
             out.append(event)
             if event["type"] == "TOOL_CALL_START":
                 _, function = self._calls[id := event["toolCallId"]]
-                out.stream("TOOL_CALL_ARGS", function["arguments"], toolCallId=id, **_tag(event))
+                out.stream("TOOL_CALL_ARGS", "toolCallId", id, event.get("subagentRunId"), function["arguments"])
                 function["arguments"] = ""
         return out
 

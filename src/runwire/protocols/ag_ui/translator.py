@@ -1,6 +1,6 @@
 """The log's events as AG-UI's, apart from a response's first and last."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from runwire.model import events as ev
@@ -43,7 +43,7 @@ class Translator:
         self._answers: dict[str, bool] = {}  # by open message of an assistant: whether it was adopted
         self._said: dict[str, list[Block]] = {}  # by open message of the user
         self._said_blocks: dict[str, Block] = {}
-        self._steps: Counter[tuple[str | None, str]] = Counter()
+        self._steps: defaultdict[tuple[str | None, str], int] = defaultdict(int)
 
     def apply(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -77,7 +77,7 @@ class Translator:
     def _write(self, event: ev.BlockDelta) -> None:
         if block := self._said_blocks.get(event.block_id):
             block.text = (block.text or "") + event.delta
-        elif self._is_nested(event):
+        elif event.namespace and self._is_nested(event):
             self._subagents.write(event)
         elif event.delta:
             self.texts.write(event)
@@ -167,8 +167,9 @@ class Translator:
 
     def _end_steps(self) -> None:
         """Where the events that a retry inherits end."""
-        for tag, name in +self._steps:
-            self.out.send("STEP_FINISHED", stepName=name, subagentRunId=tag)
+        for (tag, name), count in self._steps.items():
+            if count:
+                self.out.send("STEP_FINISHED", stepName=name, subagentRunId=tag)
         self._steps.clear()
 
     def _apply_data(self, event: Event) -> None:

@@ -16,7 +16,7 @@ from runwire.protocols.ag_ui.encoder import Encoder
 from runwire.protocols.ag_ui.output import STOCK, Client
 from runwire.protocols.ag_ui.request import RunAgentInput
 from runwire.protocols.ag_ui.translator import Translator
-from runwire.runtime.runtime import Started
+from runwire.runtime.starting import Started
 from runwire.runtime.thread import Thread
 from runwire.server.frontends.base import Frontend
 from runwire.server.http import read_body, read_query
@@ -51,7 +51,7 @@ class AgUi(Frontend):
         translator = Translator(client, held, inherited.surfaces, inherited.waiting)
         encoder, cursor = Encoder(thread.id, run_id, client, translator), started.before
         first = encoder.start(inherited.parent_run_id)
-        if inherited.is_more or (inherited.has_state and start.state is None):  # the client's copy may not do
+        if inherited.has_more or (inherited.has_state and start.state is None):  # the client's copy may not do
             tree = await self._tree(thread)
             cursor = _end_of_input(tree.own_events(run_id), held)
             first += encoder.restore([event for event in tree.branch(run_id) if event.seq <= cursor])

@@ -17,7 +17,7 @@ from runwire.protocols.ag_ui.output import Client
 from runwire.protocols.ag_ui.request import RunAgentInput
 from runwire.protocols.copilotkit import Envelope, Stop, ThreadChange, ThreadsQuery
 from runwire.runtime import remarks
-from runwire.runtime.runtime import Started
+from runwire.runtime.starting import Started
 from runwire.server.frontends.ag_ui import INPUT, AgUi
 from runwire.server.http import json_response, parse_body, read_body
 from runwire.server.native import thread_id_of
