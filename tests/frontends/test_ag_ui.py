@@ -95,6 +95,37 @@ async def test_a_subagent_calls_a_tool_of_the_clients(host, upstream, open_page)
     assert held(await reloaded(open_page, server)) == held(seen)
 
 
+async def test_a_run_that_was_stopped_and_continued_elsewhere_loads_and_goes_on(host, open_page):
+    gate = asyncio.Event()
+
+    async def clerk(run):
+        await run.text("Looking. ")
+        await run.call(lambda: 1)
+        await run.text("Half")
+        await gate.wait()
+
+    async def agent(run):
+        await run.subagent("clerk", clerk)
+        await run.text(f"Did {run.input}.")
+
+    server = await host(agent)
+    async with server.live("a", runId="r") as feed:
+        await feed.until_text("Half")
+        await server.cancel("r")
+    page = await open_page(server)
+    await page.run()
+    assert [subagent["status"] for subagent in activities(page.messages, "subagent")] == ["cancelled"]
+    gate.set()
+    await server.settled(await server.go_on("r"))
+    page = await open_page(server)
+    await page.run()
+    [done] = activities(page.messages, "subagent")
+    assert (done["status"], text_of(done)) == ("complete", "Looking. Half")
+    seen = await page.run(user("b"))
+    assert answer(page.messages) == "Did a.Did b."
+    assert held(await reloaded(open_page, server)) == held(seen)
+
+
 async def test_progress_shows_while_a_tool_runs(host, open_page):
     gate = asyncio.Event()
 

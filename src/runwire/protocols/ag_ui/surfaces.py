@@ -25,10 +25,11 @@ class Drawings:
         return Surfaces(self._earlier)
 
     def draw(self, message: Any) -> None:
-        self._surfaces.apply(message)
         bodies = message.values() if isinstance(message, dict) else ()
         id = next((str(body.get("surfaceId")) for body in bodies if isinstance(body, dict)), "")
-        if id not in self._changed:
+        was_there = id in self._surfaces.by_id
+        self._surfaces.apply(message)
+        if id not in self._changed and (was_there or id in self._surfaces.by_id):  # its start may have been discarded
             self._changed[id] = {}
             self._out.show(f"surface~{id}", "a2ui-surface", self._changed[id])
 
