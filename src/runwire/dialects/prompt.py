@@ -13,16 +13,15 @@ Whatever happened in the log (a stop, a failure, another provider), the turns ob
 """
 
 import hashlib
-import mimetypes
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import PurePosixPath
 from typing import Any
 
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.events import BlockKind, Executor, Private, Role
+from runwire.model.media import media_type_of
 from runwire.model.request import Context, Request, Tool
 from runwire.model.view import Block, Interrupt, Message, ToolCall
 
@@ -273,12 +272,3 @@ def _piece(block: Block, own: bool = False) -> Piece:
     if block.kind in ("image", "file"):
         piece.media_type = media_type_of(block)
     return piece
-
-
-def media_type_of(block: Block) -> str:
-    url = block.url or ""
-    inline = url[5:256].partition(";")[0] if url.startswith("data:") else None
-    guessed = mimetypes.types_map.get(PurePosixPath(block.name or url[:2048].partition("?")[0]).suffix.lower())
-    return (
-        block.media_type or inline or guessed or ("image/jpeg" if block.kind == "image" else "application/octet-stream")
-    )

@@ -7,8 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from runwire.dialects.base import Options
-from runwire.dialects.prompt import action_text, errors_by_message, media_type_of
+from runwire.dialects.prompt import action_text, errors_by_message
 from runwire.model.events import Executor, Private, ToolEnding
+from runwire.model.media import media_type_of
 from runwire.model.parts import OpenCall
 from runwire.model.request import Request
 from runwire.model.view import Block, Message, ToolCall

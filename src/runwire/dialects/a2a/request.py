@@ -10,8 +10,8 @@ import msgspec
 from runwire.dialects import handover
 from runwire.dialects.a2a.wire import A2aOptions, digest
 from runwire.dialects.base import HttpRequest, Target
-from runwire.dialects.prompt import media_type_of
 from runwire.model import jsontext
+from runwire.model.media import media_type_of
 from runwire.model.request import Request
 from runwire.model.view import Block
 

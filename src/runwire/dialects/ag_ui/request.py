@@ -6,9 +6,10 @@ from typing import Any
 import msgspec
 
 from runwire.dialects.base import HttpRequest, Target
-from runwire.dialects.prompt import media_type_of, result_of, schema_of
+from runwire.dialects.prompt import result_of, schema_of
 from runwire.dialects.transcript import Transcript, conversation_id, is_resumed, leaves_its_past
 from runwire.model import jsontext
+from runwire.model.media import media_type_of
 from runwire.model.request import Request
 from runwire.model.view import Block, Interrupt, Message, ToolCall
 

@@ -12,7 +12,8 @@ import msgspec
 
 from runwire.dialects import failures
 from runwire.dialects.base import HttpRequest, Wire
-from runwire.dialects.prompt import media_type_of, unsupported
+from runwire.dialects.prompt import unsupported
+from runwire.model.media import media_type_of
 from runwire.model.view import Block
 
 Files = list[dict[str, Any]]

@@ -1,7 +1,8 @@
 """A conversation as plain roles and texts."""
 
 from runwire.dialects.handover import words
-from runwire.dialects.prompt import media_type_of, unsupported
+from runwire.dialects.prompt import unsupported
+from runwire.model.media import media_type_of
 from runwire.model.request import Request
 
 

@@ -6,10 +6,11 @@ from itertools import groupby
 from typing import Any
 
 from runwire.dialects.base import HttpRequest, Target
-from runwire.dialects.prompt import instructions_with_context, media_type_of, result_of, schema_of
+from runwire.dialects.prompt import instructions_with_context, result_of, schema_of
 from runwire.dialects.transcript import ToolOptions, Transcript, conversation_id
 from runwire.dialects.vercel_ui.wire import present
 from runwire.model import jsontext
+from runwire.model.media import media_type_of
 from runwire.model.request import Request
 from runwire.model.view import Block, CustomData, Interrupt, Message, ToolCall
 
