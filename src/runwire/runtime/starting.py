@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from runwire.model import events as ev
 from runwire.model.errors import Problem
@@ -30,6 +30,7 @@ class Inherited:
 
     surfaces: dict[str, Surface]
     waiting: list[str]  # the calls that the client is to run
+    state: Any
 
 
 @dataclass
@@ -124,5 +125,5 @@ def _write(
     thread.owner = thread.owner if thread.seq else run.request.caller.owner
     runtime.activate(thread, run, work)
     history = run.request.history
-    inherited = Inherited(deepcopy(history.surfaces), sorted(calls.waiting(history)))
+    inherited = Inherited(deepcopy(history.surfaces), sorted(calls.waiting(history)), deepcopy(history.state))
     return Started(thread, run.id, tree.seq, thread.transient_count, inherited)
