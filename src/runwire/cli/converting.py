@@ -1,4 +1,4 @@
-"""`convert`: a recorded response body in, events, a summary or AG-UI out."""
+"""`convert`: a recorded response body in, events, a summary or a frontend's stream out."""
 
 import re
 import sys
@@ -15,11 +15,14 @@ from runwire.dialects.framing import framer_for
 from runwire.dialects.order import Order
 from runwire.dialects.recording import Recording
 from runwire.model.events import Event, RunFinished, encode_lines, public
+from runwire.model.ids import answer_id
 from runwire.model.jsontext import encode, whole
 from runwire.model.reducer import fold
 from runwire.model.summary import summarise
 from runwire.protocols import sse
 from runwire.protocols.ag_ui.encoder import Encoder
+from runwire.protocols.vercel_ui import encoder as vercel_ui
+from runwire.protocols.vercel_ui.data import Shared
 
 
 def convert(dialect: str | None, backend: str | None, config: Path, form: str, files: tuple[str, ...]) -> None:
@@ -98,5 +101,9 @@ def _render(file: str, form: str, events: list[Event]) -> bytes:
         return sse.escape(encode({"file": file} | summarise(fold(events)))) + b"\n"
     if form == "events":
         return sse.escape(encode_lines([public(event) for event in events]))
+    if form == "vercel-ui":
+        answer = vercel_ui.Encoder(Shared({}, {}))
+        answer.start(answer_id(events[0].run_id))
+        return answer.encode(events) + answer.close()
     encoder = Encoder(events[0].thread_id, events[0].run_id)
     return encoder.start() + encoder.encode(events)

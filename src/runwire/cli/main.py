@@ -8,6 +8,7 @@ import click
 from runwire.dialects.names import NAMES
 
 _DIALECTS = f"{', '.join(NAMES)}, or your own"
+_FORM = click.Choice(["events", "summary", "ag-ui", "vercel-ui"], case_sensitive=False)
 _PORT = click.IntRange(0, 65535)
 _FILES = click.argument("files", nargs=-1, required=True, type=click.Path(dir_okay=False, exists=True, allow_dash=True))
 _STORE = click.option("--store", default="runwire.db", show_default=True, metavar="PATH", help="The SQLite file.")
@@ -49,7 +50,7 @@ def demo(port: int) -> None:
 @click.option("--from", "dialect", help=f"One of {_DIALECTS}. Default: told from the stream.")
 @click.option("--backend", metavar="NAME", help="Read as this backend of the configuration does, as to try a mapping.")
 @click.option("--config", type=click.Path(path_type=Path), default="runwire.toml", show_default=True)
-@click.option("--to", "form", required=True, type=click.Choice(["events", "summary", "ag-ui"], case_sensitive=False))
+@click.option("--to", "form", required=True, type=_FORM)
 @_FILES
 def convert(dialect: str | None, backend: str | None, config: Path, form: str, files: tuple[str, ...]) -> None:
     """Read recorded response bodies, offline. - is standard input."""

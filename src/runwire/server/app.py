@@ -21,13 +21,14 @@ from runwire.server import native, push, threads
 from runwire.server.callers import Callers, Identify
 from runwire.server.frontends.ag_ui import AgUi
 from runwire.server.frontends.openai import OpenAi
+from runwire.server.frontends.vercel_ui import VercelUi
 from runwire.server.http import as_problem, json_response, problem_response
 from runwire.server.openapi import Handler, Operation, describe
 from runwire.server.streams import Streams
 from runwire.server.websocket import WebSocketApi
 from runwire.store.base import StoreError
 
-_FRONTENDS = (AgUi, OpenAi)
+_FRONTENDS = (AgUi, OpenAi, VercelUi)
 _THREAD = "/v1/threads/{threadId}"
 _RUN = f"{_THREAD}/runs/{{runId}}"
 
