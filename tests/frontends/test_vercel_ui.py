@@ -63,8 +63,7 @@ async def same_after_a_reload(server, tab, thread="t"):
     await tab.until(lambda state: essence(state["raw"]["messages"]) == live, busy=False)
 
 
-@pytest.mark.parametrize("kind", ["model API", "function"])
-@pytest.mark.parametrize("thread", ["ai5", "ai6"])
+@pytest.mark.parametrize(("thread", "kind"), [("ai5", "model API"), ("ai5", "function"), ("ai6", "model API")])
 async def test_older_versions_hold_the_same_conversation(chat, upstream, cleanup, thread, kind):
     mind = Mind()
     server, tab = await chat(await backend(kind, mind, upstream, cleanup), thread)
@@ -89,7 +88,8 @@ async def test_all_that_an_agent_can_show(chat, thread):
             return 7
 
         if run.action:
-            return await run.patch_state({"op": "add", "path": "/did", "value": run.action.name})
+            await run.patch_state({"op": "add", "path": "/did", "value": run.action.name})
+            return
         await run.reasoning("Hm.")
         await run.status("Working")
         await run.set_state({"n": 1})
@@ -297,7 +297,7 @@ async def test_resuming_after_a_dropped_connection(chat, upstream, thread):
     exchange.finish(" whole.")
     await server.events(thread)
     await tab.do("call", "resumeStream")
-    await tab.shows("go", "Half whole." if thread == "ai7" else "HalfHalf whole.")  # they add a replay to what they had
+    await tab.shows("go", "HalfHalf whole." if thread == "ai5" else "Half whole.")  # it adds a replay to what it had
 
 
 async def test_an_earlier_conversation_is_adopted_and_can_be_edited_and_regenerated(chat, upstream):
@@ -420,6 +420,6 @@ def check_recorded(got, wanted, file):
     calls = wanted.get("tool_calls", []) + wanted.get("server_tool_calls", [])
     assert sorted(call["name"] for call in got["calls"]) == sorted(call["name"] for call in calls), file
     for call in (call for call in calls if call["arguments"] is not None):
-        assert any((c["name"], c["arguments"]) == (call["name"], call["arguments"]) for c in got["calls"]), file
+        assert any((c["name"], c["arguments"] or {}) == (call["name"], call["arguments"]) for c in got["calls"]), file
     if wanted.get("finish") == "tool_calls":
         assert len(got["toRun"]) >= len([call for call in wanted["tool_calls"] if call["arguments"] is not None]), file

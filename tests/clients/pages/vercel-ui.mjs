@@ -1,9 +1,4 @@
 // The `useChat` hook. A thread whose id begins with `ai5` or `ai6` gets that version's chat class, which its hook wraps.
-import "global-jsdom/register";
-import { useChat } from "@ai-sdk/react";
-import { createElement, useEffect } from "react";
-import { flushSync } from "react-dom";
-import { createRoot } from "react-dom/client";
 import { plainChat, shown } from "../ui_messages.mjs";
 
 export async function open({ server, thread, tools }) {
@@ -37,15 +32,17 @@ export async function open({ server, thread, tools }) {
   };
   const resumeIfChanged = (error) => void (error?.message.startsWith("answer_changed") && chat.resumeStream());
 
-  function App() {
-    chat = useChat({ ...options, resume: true });
-    useEffect(() => resumeIfChanged(chat.error), [chat.error]);
-    return null;
-  }
-
   if (version === "ai") {
+    await import("global-jsdom/register");
+    const names = ["@ai-sdk/react", "react", "react-dom", "react-dom/client"];
+    const [{ useChat }, react, { flushSync }, { createRoot }] = await Promise.all(names.map((name) => import(name)));
+    function App() {
+      chat = useChat({ ...options, resume: true });
+      react.useEffect(() => resumeIfChanged(chat.error), [chat.error]);
+      return null;
+    }
     root = createRoot(document.createElement("div"));
-    flushSync(() => root.render(createElement(App)));
+    flushSync(() => root.render(react.createElement(App)));
   } else {
     const onError = (error) => (options.onError(error), setTimeout(resumeIfChanged, 0, error));
     chat = plainChat(ai, { ...options, onError });

@@ -38,9 +38,9 @@ def turns_of(branch: list[Event]) -> list[Turn]:
     for event in _joined(branch):
         turn = turns[-1]
         if type(event) is ev.RunStarted:
+            if event.retry_of and turn.run_id == run_id:  # it takes the place of the run whose events it inherits
+                turn.run_id = event.run_id
             run_id, began = event.run_id, len(turn.events)
-            if event.retry_of == turn.run_id:
-                turn.run_id = run_id
         elif begins_turn(event):
             turn.shares_run = turn.run_id == run_id
             turns.append(Turn(run_id, _take_given_state(turn.events, began)))
