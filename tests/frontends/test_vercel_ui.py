@@ -207,6 +207,37 @@ async def test_forms_and_subagents_approvals_from_another_route(host, cleanup, t
     await same_after_a_reload(server, tab, thread)
 
 
+@each_version
+async def test_a_subagents_call_for_the_client_and_then_at_once_a_question(chat, thread):
+    class Delegating:
+        async def generate(self, request, writer):
+            if request.answers:
+                writer.text("Done.")
+            elif request.text:
+                writer.subagent("clerk").call("look").settle()
+            else:
+                writer.ask("approval")
+
+    server, tab = await chat(Delegating(), thread)
+    await tab.do("send", "go")
+    await tab.until(questions=1, busy=False, ran=[["look", {}]])
+    await same_after_a_reload(server, tab, thread)
+    await tab.do("approve")
+    await tab.shows("go", "Done.", ran=[["look", {}]])
+    assert tab.state["raw"]["errors"] == []
+
+
+async def test_a_conversation_is_adopted_in_the_middle_of_a_turn(chat, upstream):
+    upstream.answer(chat_answer("Seven."))
+    server, tab = await chat(model(upstream))
+    call = {"type": "tool-look", "toolCallId": "c", "state": "input-available", "input": {}}
+    await tab.do("hold", [said("user", "u", "go"), said("assistant", "a", call)])
+    await tab.do("call", "addToolOutput", {"toolCallId": "c", "output": "seven"})
+    await tab.shows("go", "Seven.")
+    assert sent(upstream) == ["go", None, "seven"]
+    await same_after_a_reload(server, tab)
+
+
 class Pausing:
     """Makes two calls, and asks about those that the user names."""
 

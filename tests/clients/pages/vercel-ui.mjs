@@ -17,10 +17,16 @@ export async function open({ server, thread, tools }) {
     const link = new TransformStream({ start: (out) => void (cut = () => out.error(new TypeError("network error"))) });
     return new Response(response.body?.pipeThrough(link), response);
   }
+  class Transport extends ai.DefaultChatTransport {
+    processResponseStream(body) {
+      const transform = (chunk, out) => (chunk.preliminary && heard.push(chunk), out.enqueue(chunk));
+      return super.processResponseStream(body).pipeThrough(new TransformStream({ transform }));
+    }
+  }
   const options = {
     id: thread,
     messages: await (await fetch(`${api}/${thread}/messages`, { headers })).json(),
-    transport: new ai.DefaultChatTransport({ api, headers, fetch: watched }),
+    transport: new Transport({ api, headers, fetch: watched }),
     sendAutomaticallyWhen: (state) =>
       ai.lastAssistantMessageIsCompleteWithToolCalls(state) ||
       !!ai.lastAssistantMessageIsCompleteWithApprovalResponses?.(state),

@@ -57,8 +57,9 @@ class Questions:
                 self._calls.offer(call, to_run=False)
         if blocked:
             self._out.start_step()
+        beside_calls = bool(waiting) or self._calls.answered_in == self._out.step
         for question in raised:
-            self._ask(question, on_calls.get(question.interrupt_id), beside_calls=bool(waiting))
+            self._ask(question, on_calls.get(question.interrupt_id), beside_calls=beside_calls)
         return bool(waiting or unanswered)
 
     def _is_approval(self, question: ev.InterruptRaised) -> bool:
