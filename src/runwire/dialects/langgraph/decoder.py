@@ -6,7 +6,7 @@ import msgspec
 
 from runwire.dialects import failures
 from runwire.dialects.base import Decoder
-from runwire.dialects.langgraph import turn
+from runwire.dialects.langgraph import position, turn
 from runwire.dialects.langgraph.options import GraphOptions
 from runwire.dialects.langgraph.translator import Translator
 from runwire.dialects.langgraph.wire import Checkpoint, Message, Origin, Path, RunInfo, Task
@@ -33,6 +33,10 @@ def recognises(name: bytes, value: dict[str, Any]) -> bool:
 class GraphDecoder(Decoder):
     def __init__(self, writer: Writer, options: GraphOptions) -> None:
         super().__init__(writer, options)
+        writer.runs_unseen = True  # a stop can overtake the news that a tool's node has started
+        for asked in writer.request.answers if writer.request and turn.answers_questions(writer.request) else ():
+            if asked.approved and (call := writer.open_calls.get(asked.tool_call_id or "")):
+                call.began = True
         self._graph = Translator(writer, options, writer.request.history if writer.request else None)
         self._graph.reads_state = True  # until the stream shows that it has the modes that runwire asks for
         self._streaming = self._graph.replies.streaming
@@ -114,8 +118,7 @@ class GraphDecoder(Decoder):
 
     def _checkpoint(self, path: Path, checkpoint: Checkpoint) -> None:
         """A server that has lost a checkpoint says nothing, and starts from an empty state."""
-        step = checkpoint.metadata.step if checkpoint.metadata else None
-        if not path and step is not None and step < 0 and self.writer.memo.get("checkpoint", {}).get("continues"):
-            self.writer.remember(head=None)
+        if not path and (checkpoint.step or 0) < 0 and self.writer.memo.get("checkpoint", {}).get("continues"):
+            position.forget(self.writer)
             raise turn.lost()
         self._graph.checkpoint(path, checkpoint)
