@@ -317,6 +317,14 @@ async def test_a_run_that_ends_before_the_resume_is_neither_missed_nor_doubled(c
         await tab.shows("go", "Half whole.")
 
 
+async def test_an_answer_that_was_seen_whole_is_not_resumed(chat, upstream):
+    upstream.answer(chat_answer("Whole."))
+    server, tab = await chat(model(upstream))
+    await tab.do("send", "go")
+    await tab.shows("go", "Whole.")
+    assert (await server.http.get(f"{API}/t/stream")).status_code == 204
+
+
 @each_version
 async def test_resuming_after_a_dropped_connection(chat, upstream, thread):
     server, tab = await chat(model(upstream), thread)

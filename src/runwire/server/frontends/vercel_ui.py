@@ -1,7 +1,7 @@
 """The routes for the Vercel AI SDK's `useChat`."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 from typing import Any
@@ -11,9 +11,10 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from runwire.model.errors import Problem
-from runwire.model.events import Event
+from runwire.model.events import Event, now_ms
 from runwire.model.ids import answer_id
 from runwire.model.tree import NotLoaded, Tree
+from runwire.model.view import Run
 from runwire.protocols.vercel_ui.data import Shared
 from runwire.protocols.vercel_ui.encoder import Encoder, error_text
 from runwire.protocols.vercel_ui.history import messages_of
@@ -26,6 +27,7 @@ from runwire.server.openapi import Operation
 from runwire.server.streams import EventStream
 
 _CHAT = msgspec.json.Decoder(ChatRequest)
+_MOST_BEHIND = 100_000
 
 
 @dataclass
@@ -33,10 +35,15 @@ class _LastTurn:
     turn: Turn
     before: Shared
     seq: int
-    running: str | None
+    run: Run
 
 
+@dataclass
 class VercelUi(Frontend):
+    # The client never says how much it has seen. So: the threads of which one may lack the end, with their `seq` then.
+    _behind: dict[str, int] = field(default_factory=dict)
+    _opened_at: int = field(default_factory=now_ms)
+
     def operations(self) -> list[Operation]:
         route: Callable[..., Operation] = partial(Operation, refuse=_refuse)
         chat, anything = "/vercel-ui/{threadId}", dict[str, Any]
@@ -55,11 +62,12 @@ class VercelUi(Frontend):
         reader = started.reader(self.runtime.log, started.before, run_id)
         if not (run_id and started.inherited):
             if thread.run or thread.seq == started.before or not continued:
+                self._note_behind(thread)
                 detail = "The request holds nothing new. Resume the stream to get the answer as it now is."
                 raise Problem(409, "answer_changed", detail)
             encoder = _encoder(request, Shared({}, {}))  # it has answered some of the open questions
             encoder.finish()
-            return self._stream(reader, encoder)
+            return self._stream(thread, reader, encoder)
         if continued and started.before:
             last = await self.runtime.loader(thread).ask(lambda tree: _last_turn(tree, run_id))
             encoder = _encoder(request, last.before)
@@ -68,29 +76,30 @@ class VercelUi(Frontend):
         else:
             encoder = _encoder(request, Shared(started.inherited.state, started.inherited.surfaces))
         encoder.start((continued and continued.id) or answer_id(run_id))
-        return self._stream(reader, encoder)
+        return self._stream(thread, reader, encoder)
 
     async def resume_chat(self, request: Request) -> Response:
-        """The last answer from its start, followed to its end; 204 if there is none.
-
-        One that is finished is sent too, since the client does not say whether it saw the end.
-        """
+        """The last answer from its start, followed to its end; 204 if no client can be lacking any of it."""
         thread = await self._thread(request)
         if not thread.seq:
             return Response(status_code=204)
         last = await self.runtime.loader(thread).ask(lambda tree: _last_turn(tree, tree.newest))
-        encoder = _encoder(request, last.before)
+        if not self._is_owed(thread, last):
+            return Response(status_code=204)
+        encoder, running = _encoder(request, last.before), last.run.id if last.run.status == "running" else None
         encoder.start(last.turn.answer_id)
         encoder.replay(last.turn.events)
-        if not last.running:
+        if not running:
             encoder.finish()
-        end = None if last.running else last.seq
-        return self._stream(Reader(self.runtime.log, thread, last.seq, run=last.running, last=end), encoder)
+        end = None if running else last.seq
+        return self._stream(thread, Reader(self.runtime.log, thread, last.seq, run=running, last=end), encoder)
 
     async def read_chat(self, request: Request) -> Response:
         """The current branch as UI messages, less an answer that is still being written. An unknown thread has none."""
-        loader = self.runtime.loader(await self._thread(request), turns=inf)
-        branch, running = await loader.ask(_whole_branch)
+        thread = await self._thread(request)
+        branch, running = await self.runtime.loader(thread, turns=inf).ask(_whole_branch)
+        if running:
+            self._note_behind(thread)
         return json_response(messages_of(branch, running=running, has_approvals=_has_approvals(request)))
 
     async def stop_chat(self, request: Request) -> Response:
@@ -103,7 +112,25 @@ class VercelUi(Frontend):
         _, caller = await self._addressed(request)
         return await self.runtime.thread(request.path_params["threadId"], caller, may_be_new=True)
 
-    def _stream(self, reader: Reader, encoder: Encoder) -> Response:
+    def _is_owed(self, thread: Thread, last: _LastTurn) -> bool:
+        """Only the stream shows an error, or sets off the client's tools."""
+        run = last.run
+        if run.status in ("running", "failed") or run.finish == "tool_calls":
+            return True
+        outlived_a_server = run.started_at < self._opened_at <= (run.finished_at or 0)
+        return outlived_a_server or self._behind.get(thread.id, 0) >= last.turn.events[0].seq
+
+    def _note_behind(self, thread: Thread) -> None:
+        self._behind.pop(thread.id, None)
+        self._behind[thread.id] = thread.seq
+        if len(self._behind) > _MOST_BEHIND:
+            del self._behind[next(iter(self._behind))]
+
+    def _stream(self, thread: Thread, reader: Reader, encoder: Encoder) -> Response:
+        def left() -> None:
+            if encoder.ending is None or encoder.ending.seq < thread.seq:
+                self._note_behind(thread)
+
         async def prepare(events: list[Event]) -> None:
             if encoder.takes_back(events):
                 reader.stop()
@@ -116,6 +143,7 @@ class VercelUi(Frontend):
             first=encoder.frames(),
             prepare=prepare,
             last=encoder.close,
+            left=left,
         )
         response.raw_headers.append((b"x-vercel-ai-ui-message-stream", b"v1"))
         return response
@@ -126,17 +154,13 @@ def _last_turn(tree: Tree, run_id: str | None) -> _LastTurn:
     if tree.base and len(turns) < 2:
         raise NotLoaded
     before = tree.fold(event for turn in turns[:-1] for event in turn.events).view()
-    return _LastTurn(turns[-1], Shared(before.state, before.surfaces), tree.seq, _running(tree, run_id))
+    return _LastTurn(turns[-1], Shared(before.state, before.surfaces), tree.seq, tree.run(run_id or ""))
 
 
 def _whole_branch(tree: Tree) -> tuple[list[Event], bool]:
     if tree.base:
         raise NotLoaded(inf)
-    return tree.branch(tree.newest), _running(tree, tree.newest) is not None
-
-
-def _running(tree: Tree, run_id: str | None) -> str | None:
-    return run_id if run_id and tree.run(run_id).status == "running" else None
+    return tree.branch(tree.newest), tree.newest is not None and tree.run(tree.newest).status == "running"
 
 
 def _has_approvals(request: Request) -> bool:
