@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from runwire.model import events as ev
 from runwire.model.errors import Problem
@@ -31,8 +31,8 @@ class Inherited:
 
     surfaces: dict[str, Surface]
     waiting: list[str]  # the calls that the client is to run
+    state: Any
     parent_run_id: str | None
-    has_state: bool
     has_more: bool  # than these fields tell: the run changes branch, or takes up work that had paused
 
 
@@ -141,4 +141,4 @@ def _inherited(request: Request, parent_run_id: str | None) -> Inherited:
         or any(call.pending and (call.namespace or call.executor != "client") for call in history.tool_calls)
     )
     waiting = sorted(calls.waiting(history))
-    return Inherited(deepcopy(history.surfaces), waiting, parent_run_id, history.state != {}, has_more)
+    return Inherited(deepcopy(history.surfaces), waiting, deepcopy(history.state), parent_run_id, has_more)

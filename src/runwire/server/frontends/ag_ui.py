@@ -51,7 +51,7 @@ class AgUi(Frontend):
         translator = Translator(client, held, inherited.surfaces, inherited.waiting)
         encoder, cursor = Encoder(thread.id, run_id, client, translator), started.before
         first = encoder.start(inherited.parent_run_id)
-        if inherited.has_more or (inherited.has_state and start.state is None):  # the client's copy may not do
+        if inherited.has_more or (inherited.state != {} and start.state is None):  # the client's copy may not do
             tree = await self._tree(thread)
             cursor = _end_of_input(tree.own_events(run_id), held)
             first += encoder.restore([event for event in tree.branch(run_id) if event.seq <= cursor])

@@ -1,0 +1,177 @@
+"""The routes for the Vercel AI SDK's `useChat`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from math import inf
+from typing import Any
+
+import msgspec
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse, Response
+
+from runwire.model.errors import Problem
+from runwire.model.events import Event, now_ms
+from runwire.model.ids import answer_id
+from runwire.model.tree import NotLoaded, Tree
+from runwire.model.view import Run
+from runwire.protocols.vercel_ui.data import Shared
+from runwire.protocols.vercel_ui.encoder import Encoder, error_text
+from runwire.protocols.vercel_ui.history import messages_of
+from runwire.protocols.vercel_ui.request import ChatRequest
+from runwire.protocols.vercel_ui.turns import Turn, turns_of
+from runwire.runtime.thread import Reader, Thread
+from runwire.server.frontends.base import Frontend
+from runwire.server.http import json_response, read_body
+from runwire.server.openapi import Operation
+from runwire.server.streams import EventStream
+
+_CHAT = msgspec.json.Decoder(ChatRequest)
+_MOST_BEHIND = 100_000
+
+
+@dataclass
+class _LastTurn:
+    turn: Turn
+    before: Shared
+    seq: int
+    run: Run
+
+
+@dataclass
+class VercelUi(Frontend):
+    # The client never says how much it has seen. So: the threads of which one may lack the end, with their `seq` then.
+    _behind: dict[str, int] = field(default_factory=dict)
+    _opened_at: int = field(default_factory=now_ms)
+
+    def operations(self) -> list[Operation]:
+        route: Callable[..., Operation] = partial(Operation, refuse=_refuse)
+        chat, anything = "/vercel-ui/{threadId}", dict[str, Any]
+        return [
+            route("POST", "/vercel-ui", self.send_chat, events=anything, body=ChatRequest),
+            route("GET", f"{chat}/stream", self.resume_chat, events=anything),
+            route("GET", f"{chat}/messages", self.read_chat, answer=list[dict[str, Any]]),
+            route("POST", f"{chat}/stop", self.stop_chat, 204),
+        ]
+
+    async def send_chat(self, request: Request) -> Response:
+        """Run an agent for `useChat`. The response is the answer, or the rest of the one that the request ends with."""
+        (agent, caller), given = await self._addressed(request), await read_body(request, _CHAT)
+        started = await self.runtime.start(given.start(agent, caller))
+        thread, run_id, continued = started.thread, started.run_id, given.continued
+        reader = started.reader(self.runtime.log, started.before, run_id)
+        if not (run_id and started.inherited):
+            if thread.run or thread.seq == started.before or not continued:
+                self._note_behind(thread)
+                detail = "The request holds nothing new. Resume the stream to get the answer as it now is."
+                raise Problem(409, "answer_changed", detail)
+            encoder = _encoder(request, Shared({}, {}))  # it has answered some of the open questions
+            encoder.finish()
+            return self._stream(thread, reader, encoder)
+        if continued and started.before:
+            last = await self.runtime.loader(thread).ask(lambda tree: _last_turn(tree, run_id))
+            encoder = _encoder(request, last.before)
+            earlier = [event for event in last.turn.events if event.seq <= started.before]
+            encoder.assume(earlier, {part.tool_call_id for part in continued.parts})
+        else:
+            encoder = _encoder(request, Shared(started.inherited.state, started.inherited.surfaces))
+        encoder.start((continued and continued.id) or answer_id(run_id))
+        return self._stream(thread, reader, encoder)
+
+    async def resume_chat(self, request: Request) -> Response:
+        """The last answer from its start, followed to its end; 204 if no client can be lacking any of it."""
+        thread = await self._thread(request)
+        if not thread.seq:
+            return Response(status_code=204)
+        last = await self.runtime.loader(thread).ask(lambda tree: _last_turn(tree, tree.newest))
+        if not self._is_owed(thread, last):
+            return Response(status_code=204)
+        encoder, running = _encoder(request, last.before), last.run.id if last.run.status == "running" else None
+        encoder.start(last.turn.answer_id)
+        encoder.replay(last.turn.events)
+        if not running:
+            encoder.finish()
+        end = None if running else last.seq
+        return self._stream(thread, Reader(self.runtime.log, thread, last.seq, run=running, last=end), encoder)
+
+    async def read_chat(self, request: Request) -> Response:
+        """The current branch as UI messages, less an answer that is still being written. An unknown thread has none."""
+        thread = await self._thread(request)
+        branch, running = await self.runtime.loader(thread, turns=inf).ask(_whole_branch)
+        if running:
+            self._note_behind(thread)
+        return json_response(messages_of(branch, running=running, has_approvals=_has_approvals(request)))
+
+    async def stop_chat(self, request: Request) -> Response:
+        """Stop the active run, if there is one."""
+        _, caller = await self._addressed(request)
+        await self.runtime.stop(request.path_params["threadId"], caller)
+        return Response(status_code=204)
+
+    async def _thread(self, request: Request) -> Thread:
+        _, caller = await self._addressed(request)
+        return await self.runtime.thread(request.path_params["threadId"], caller, may_be_new=True)
+
+    def _is_owed(self, thread: Thread, last: _LastTurn) -> bool:
+        """Only the stream shows an error, or sets off the client's tools."""
+        run = last.run
+        if run.status in ("running", "failed") or run.finish == "tool_calls":
+            return True
+        outlived_a_server = run.started_at < self._opened_at <= (run.finished_at or 0)
+        return outlived_a_server or self._behind.get(thread.id, 0) >= last.turn.events[0].seq
+
+    def _note_behind(self, thread: Thread) -> None:
+        self._behind.pop(thread.id, None)
+        self._behind[thread.id] = thread.seq
+        if len(self._behind) > _MOST_BEHIND:
+            del self._behind[next(iter(self._behind))]
+
+    def _stream(self, thread: Thread, reader: Reader, encoder: Encoder) -> Response:
+        def left() -> None:
+            if encoder.ending is None or encoder.ending.seq < thread.seq:
+                self._note_behind(thread)
+
+        async def prepare(events: list[Event]) -> None:
+            if encoder.takes_back(events):
+                reader.stop()
+
+        response = EventStream(
+            self.streams,
+            reader,
+            encoder.encode,
+            ping=b": ping\n\n",
+            first=encoder.frames(),
+            prepare=prepare,
+            last=encoder.close,
+            left=left,
+        )
+        response.raw_headers.append((b"x-vercel-ai-ui-message-stream", b"v1"))
+        return response
+
+
+def _last_turn(tree: Tree, run_id: str | None) -> _LastTurn:
+    turns = turns_of(tree.branch(run_id))
+    if tree.base and len(turns) < 2:
+        raise NotLoaded
+    before = tree.fold(event for turn in turns[:-1] for event in turn.events).view()
+    return _LastTurn(turns[-1], Shared(before.state, before.surfaces), tree.seq, tree.run(run_id or ""))
+
+
+def _whole_branch(tree: Tree) -> tuple[list[Event], bool]:
+    if tree.base:
+        raise NotLoaded(inf)
+    return tree.branch(tree.newest), tree.newest is not None and tree.run(tree.newest).status == "running"
+
+
+def _has_approvals(request: Request) -> bool:
+    """The client never names its version, so an app on version 5 has to."""
+    return request.headers.get("x-ai-sdk-version", "").partition(".")[0] != "5"
+
+
+def _encoder(request: Request, shared: Shared) -> Encoder:
+    return Encoder(shared, has_approvals=_has_approvals(request))
+
+
+def _refuse(problem: Problem) -> Response:
+    """The client shows the body as the error's message."""
+    return PlainTextResponse(error_text(problem.code, problem.detail), problem.status)
