@@ -64,7 +64,7 @@ async def test_javascript_examples(page, tmp_path):
             script = example.replace("http://127.0.0.1:8000", gateway.url)
             await succeeds("node", "--input-type=module", "-e", script, cwd=CLIENTS)
         threads = (await gateway.http.get("/v1/threads")).json()["threads"]
-    assert [thread["status"] for thread in threads] == ["cancelled", "complete"]
+    assert [thread["status"] for thread in threads] == ["cancelled"] * (page.name == "ag-ui.md") + ["complete"]
 
 
 @pages_with("python")
