@@ -137,6 +137,7 @@ class Start(Struct):
     context: list[Context] | None = None
     tools: list[Tool] | None = None
     state: Any = None
+    state_keys: dict[str, Any] = {}  # laid over the state that the run would otherwise start with
     params: dict[str, Any] = {}
     retry: Retry | None = None
     backend: str | None = None

@@ -107,6 +107,8 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
     started.agent, started.backend = agent.name, backend.name
     started.private = record(request) | ({"spent": True} if done.spent or (switches and asked) else {}) or None
     state = history.state if start.state is None else start.state
+    if start.state_keys:
+        state = (state if isinstance(state, dict) else {}) | start.state_keys
     replaces = (tree.has_state and request.branched) or not (
         state is history.state or jsontext.same(state, history.state)
     )
