@@ -1,7 +1,7 @@
 """The one reducer: a branch's events in, its view out."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -95,15 +95,7 @@ class Reducer:
 
     def view(self) -> View:
         """The view so far. It shares its parts with the reducer, so later events change them."""
-        for block_id, deltas in self._text.items():
-            if block := self._blocks.get(block_id):
-                block.text = "".join([block.text or "", *deltas])
-        for call_id, deltas in self._arguments.items():
-            if call := self._calls.get(call_id):
-                call.arguments_text = "".join([call.arguments_text, *deltas])
-                call.partial_arguments = _partial(call.arguments_text) if call.status == "started" else None
-        self._text.clear()
-        self._arguments.clear()
+        self._join_deltas()
         for namespace, subagent in self._subagents.items():
             subagent.state = self._states.get(namespace)
         messages = [message for message in self._messages.values() if message.id not in self._discarded]
@@ -124,6 +116,16 @@ class Reducer:
             runs=list(self._runs.values()),
         )
 
+    def message(self, id: str) -> Message | None:
+        """One message so far, without the cost of a view."""
+        self._join_deltas()
+        return self._messages.get(id)
+
+    @property
+    def calls(self) -> Mapping[str, ToolCall]:
+        """By id. Arguments that still stream are as of the last `view` or `message`."""
+        return self._calls
+
     def state_at(self, seq: int, namespace: Namespace) -> Any:
         """An agent's state as it was at an earlier event."""
         states = States(deepcopy([item for item in self._carry.states if item[0] == namespace]))
@@ -142,6 +144,17 @@ class Reducer:
         states = [item for item in self._states.items() if item[0] not in ended]
         memos = {name: {key: memo for key, memo in kept.items() if memo} for name, kept in self._memos.items()}
         return Carry(view.runs[-1].id, states, memos, view.surfaces)
+
+    def _join_deltas(self) -> None:
+        for block_id, deltas in self._text.items():
+            if block := self._blocks.get(block_id):
+                block.text = "".join([block.text or "", *deltas])
+        for call_id, deltas in self._arguments.items():
+            if call := self._calls.get(call_id):
+                call.arguments_text = "".join([call.arguments_text, *deltas])
+                call.partial_arguments = _partial(call.arguments_text) if call.status == "started" else None
+        self._text.clear()
+        self._arguments.clear()
 
     def _apply_message(self, event: ev.MessageEvent) -> None:
         match event:
