@@ -41,9 +41,7 @@ class Talk:
     async def halfway(self):
         self.mind.gate.clear()
         await self.tab.do("send", "slow")
-        await self.tab.until(
-            lambda state: state["messages"][-2:] == [["user", "slow"], ["assistant", "Half "]], busy=True
-        )
+        await self.tab.shows(*self.texts, "slow", "Half ", busy=True)
 
     def ran_once(self, name, result):
         """Wherever the tool lives. A frontend that is not shown the backend's calls lists none."""

@@ -46,7 +46,7 @@ class Selector(Struct, frozen=True):
     def matches(self, event: Event) -> bool:
         if isinstance(event, RunEvent) or (self.outline and isinstance(event, SubagentStarted | SubagentFinished)):
             return True
-        return self._has_channel(event.channel) and self._has_place(event.namespace)
+        return self._has_channel(event.channel) and self.has_place(event.namespace)
 
     def select(self, events: Iterable[Event], states: States | None = None) -> list[Event]:
         """What a reader gets. `states`, the state before these events, is needed for `values` and is kept current."""
@@ -61,7 +61,7 @@ class Selector(Struct, frozen=True):
             return channel != "values"
         return channel in self.channels or ("custom:*" in self.channels and channel.startswith("custom:"))
 
-    def _has_place(self, namespace: Namespace) -> bool:
+    def has_place(self, namespace: Namespace) -> bool:
         for path in self.namespaces:
             below = len(namespace) - len(path)
             if below < 0 or (self.depth is not None and below > self.depth):

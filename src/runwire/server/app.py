@@ -20,6 +20,7 @@ from runwire.runtime.runtime import Runtime
 from runwire.server import native, push, threads
 from runwire.server.callers import Callers, Identify
 from runwire.server.frontends.ag_ui import AgUi
+from runwire.server.frontends.langgraph import LangGraph
 from runwire.server.frontends.openai import OpenAi
 from runwire.server.http import as_problem, json_response, problem_response
 from runwire.server.openapi import Handler, Operation, describe
@@ -27,7 +28,7 @@ from runwire.server.streams import Streams
 from runwire.server.websocket import WebSocketApi
 from runwire.store.base import StoreError
 
-_FRONTENDS = (AgUi, OpenAi)
+_FRONTENDS = (AgUi, LangGraph, OpenAi)
 _THREAD = "/v1/threads/{threadId}"
 _RUN = f"{_THREAD}/runs/{{runId}}"
 

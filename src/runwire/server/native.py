@@ -102,7 +102,7 @@ class NativeApi:
 
     async def read_events(self, request: Request) -> Response:
         """A thread's events after a cursor, as SSE with `seq` as the id. `Last-Event-ID` overrides `after`."""
-        query, resumed = read_query(request, EventsQuery), _last_event_id(request)
+        query, resumed = read_query(request, EventsQuery), last_event_id(request)
         selector, after = query.selector(), query.after if resumed is None else resumed
         thread = await self._thread(request)
         reader = open_reader(self._runtime, thread, after, "false" if request.method == "HEAD" else query.follow)
@@ -117,7 +117,7 @@ class NativeApi:
         return await self._runtime.thread(thread_id_of(request), await self._callers.of(request))
 
     async def _start(self, request: Request, start: Start) -> Response:
-        selector, resumed = read_query(request, Selection).selector(), _last_event_id(request)
+        selector, resumed = read_query(request, Selection).selector(), last_event_id(request)
         started = await self._runtime.start(start)
         if "text/event-stream" in request.headers.get("accept", "").lower():
             after = started.before if started.inherited else max(started.before, resumed or 0)
@@ -134,7 +134,7 @@ def thread_id_of(request: Request) -> str:
     return checked_id(request.path_params["threadId"])
 
 
-def _last_event_id(request: Request) -> int | None:
+def last_event_id(request: Request) -> int | None:
     header = request.headers.get("last-event-id")
     try:
         return msgspec.convert(header, Count, strict=False) if header else None

@@ -1,0 +1,74 @@
+"""What the routes for LangGraph's clients share."""
+
+from dataclasses import dataclass, field
+from math import inf
+from typing import Generic, TypeVar
+
+from msgspec.json import Decoder
+from starlette.requests import Request
+
+from runwire.model.request import Caller, Labels
+from runwire.model.tree import Tree
+from runwire.protocols.langgraph.messages import Json
+from runwire.protocols.langgraph.request import RunRequest, nothing_new
+from runwire.protocols.langgraph.run_stream import Wanted
+from runwire.runtime.runtime import Started
+from runwire.runtime.thread import Thread
+from runwire.server.frontends.base import Frontend
+from runwire.server.http import read_body
+from runwire.server.native import thread_id_of
+
+T = TypeVar("T")
+
+THREAD = "/langgraph/threads/{threadId}"
+PING = b": ping\n\n"
+_REMEMBERED = 2000
+
+
+class Recent(dict[tuple[str | None, str], T], Generic[T]):
+    """Forgets its oldest entries."""
+
+    def put(self, key: tuple[str | None, str], value: T) -> None:
+        self[key] = value
+        if len(self) > _REMEMBERED:
+            del self[next(iter(self))]
+
+
+@dataclass
+class Unlogged:
+    """What clients expect a server to remember, and the log has no place for. Losing it breaks nothing."""
+
+    metadata: Recent[Json] = field(default_factory=Recent)  # by owner and thread, until its first run
+    wanted: Recent[Wanted] = field(default_factory=Recent)  # by thread and run, for a join that does not say
+
+
+@dataclass
+class Routes(Frontend):
+    unlogged: Unlogged
+
+    async def _thread(self, request: Request) -> tuple[str, Caller, Thread]:
+        """A thread is stored from its first run on, so one that is unknown counts as empty."""
+        agent, caller = await self._addressed(request)
+        return agent, caller, await self.runtime.thread(thread_id_of(request), caller, may_be_new=True)
+
+    async def _posted(self, request: Request, decoder: Decoder[T]) -> tuple[T, str, Caller, Thread]:
+        """The thread is looked up last: while a body arrives, an empty thread may become someone else's."""
+        agent, caller = await self._addressed(request)
+        body = await read_body(request, decoder, optional=True)
+        return body, agent, caller, await self.runtime.thread(thread_id_of(request), caller, may_be_new=True)
+
+    async def _tree(self, thread: Thread) -> Tree:
+        """All of it: every state in this protocol holds the whole conversation."""
+        return await self.runtime.loader(thread, turns=inf).ask(lambda tree: tree)
+
+    async def _start(self, given: RunRequest, agent: str, caller: Caller, thread: Thread) -> Started:
+        """Its `run_id` is None if it only answered some of the open questions."""
+        start = given.start(await self._tree(thread), thread.id, agent, caller)
+        if not thread.seq:  # the hooks give a new thread's metadata with its first run
+            metadata = self.unlogged.metadata.get((caller.owner, thread.id), {}) | (given.metadata or {})
+            start.labels = Labels(metadata=metadata or None)
+        started = await self.runtime.start(start)
+        if started.run_id is None and not start.answers:
+            raise nothing_new()
+        self.unlogged.metadata.pop((caller.owner, thread.id), None)
+        return started

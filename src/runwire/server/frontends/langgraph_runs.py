@@ -1,0 +1,155 @@
+"""Runs and run streams, for LangGraph's clients."""
+
+from itertools import islice
+from urllib.parse import quote
+
+import msgspec
+from msgspec import Struct
+from starlette.requests import Request
+from starlette.responses import Response
+
+from runwire.model.events import RunFinished
+from runwire.model.request import Count
+from runwire.model.tree import Tree
+from runwire.protocols.langgraph import resources
+from runwire.protocols.langgraph.messages import Json
+from runwire.protocols.langgraph.request import RunRequest
+from runwire.protocols.langgraph.run_stream import MODES, RunStream, Wanted
+from runwire.runtime.runtime import Started
+from runwire.runtime.thread import Thread
+from runwire.server.frontends.langgraph_base import PING, THREAD, Routes
+from runwire.server.http import json_response, read_query
+from runwire.server.native import last_event_id
+from runwire.server.openapi import Operation
+from runwire.server.reading import reaching
+from runwire.server.streams import EventStream
+
+_REQUEST = msgspec.json.Decoder(RunRequest)
+_RUN = f"{THREAD}/runs/{{runId}}"
+
+
+class RunsQuery(Struct):
+    limit: Count = 10
+    offset: Count = 0
+    status: str | None = None
+
+
+class JoinQuery(Struct):
+    stream_mode: str = ""
+    stream_subgraphs: bool | None = None
+    cancel_on_disconnect: bool = False
+
+
+class Runs(Routes):
+    def operations(self) -> list[Operation]:
+        return [
+            Operation("POST", f"{THREAD}/runs/stream", self.stream_run, events=Json, body=RunRequest),
+            Operation("POST", f"{THREAD}/runs/wait", self.wait_for_run, answer=Json, body=RunRequest),
+            Operation("POST", f"{THREAD}/runs", self.create_run, answer=Json, body=RunRequest),
+            Operation("GET", f"{THREAD}/runs", self.list_runs, answer=list[Json], query=RunsQuery),
+            Operation("GET", _RUN, self.get_run, answer=Json),
+            Operation("GET", f"{_RUN}/stream", self.join_stream, events=Json, query=JoinQuery),
+            Operation("GET", f"{_RUN}/join", self.join_run, answer=Json),
+            Operation("POST", f"{_RUN}/cancel", self.interrupt_run, 204),
+        ]
+
+    async def stream_run(self, request: Request) -> Response:
+        """Start a run, and follow it."""
+        given, started, run_id = await self._begin(request)
+        after, cancels = 0 if started.run_id else started.before, given.on_disconnect == "cancel"
+        return await self._stream(started, run_id, _wanted(given), after, cancels)
+
+    async def create_run(self, request: Request) -> Response:
+        """Start a run."""
+        _, started, run_id = await self._begin(request)
+        response = json_response(await self._run(started.thread, run_id))
+        response.headers["Content-Location"] = _path(started.thread, run_id)
+        return response
+
+    async def wait_for_run(self, request: Request) -> Response:
+        """Start a run, and answer with the values at its end."""
+        _, started, run_id = await self._begin(request)
+        return await self._output(started.thread, run_id)
+
+    async def list_runs(self, request: Request) -> Response:
+        """A thread's runs, newest first."""
+        (*_, thread), query = await self._thread(request), read_query(request, RunsQuery)
+        tree = await self._tree(thread)
+        runs = (resources.run(tree, thread.id, run_id) for run_id in reversed(tree.starts))
+        fitting = (run for run in runs if query.status in (None, "", run["status"]))
+        return json_response(list(islice(fitting, query.offset, query.offset + query.limit)))
+
+    async def get_run(self, request: Request) -> Response:
+        """A run, with its status."""
+        *_, thread = await self._thread(request)
+        return json_response(await self._run(thread, request.path_params["runId"]))
+
+    async def join_stream(self, request: Request) -> Response:
+        """Follow a run from `Last-Event-ID`, or from its start."""
+        (*_, thread), query = await self._thread(request), read_query(request, JoinQuery)
+        after = 0 if request.headers.get("last-event-id") == "-1" else last_event_id(request) or 0
+        run_id = request.path_params["runId"]
+        first = self.unlogged.wanted.get((thread.id, run_id), Wanted())
+        subgraphs = first.subgraphs if query.stream_subgraphs is None else query.stream_subgraphs
+        wanted = Wanted(tuple(filter(None, query.stream_mode.split(","))) or first.modes, subgraphs)
+        joined = Started(reaching(thread, after), run_id, after)
+        return await self._stream(joined, run_id, wanted, after, query.cancel_on_disconnect)
+
+    async def join_run(self, request: Request) -> Response:
+        """Wait for a run, and answer with the values at its end."""
+        *_, thread = await self._thread(request)
+        return await self._output(thread, request.path_params["runId"])
+
+    async def interrupt_run(self, request: Request) -> Response:
+        """Stop a run, keeping its output."""
+        _, caller, thread = await self._thread(request)
+        await self.runtime.cancel(thread.id, caller, request.path_params["runId"])
+        return Response(status_code=204)
+
+    async def _begin(self, request: Request) -> tuple[RunRequest, Started, str]:
+        """An answer that leaves other questions open starts no run, so the newest stands for it."""
+        given, agent, caller, thread = await self._posted(request, _REQUEST)
+        started = await self._start(given, agent, caller, thread)
+        run_id = started.run_id or await self.runtime.loader(thread).ask(lambda tree: tree.newest or "")
+        if given.stream_mode:
+            self.unlogged.wanted.put((thread.id, run_id), _wanted(given))
+        return given, started, run_id
+
+    async def _stream(self, started: Started, run_id: str, wanted: Wanted, after: int, cancels: bool) -> Response:
+        thread = started.thread
+        tree = await self._tree(thread)
+        encoder = RunStream(wanted, _short_of_the_end(tree, run_id, after))
+        encoder.tree = tree
+
+        def left() -> None:
+            if cancels and thread.run and thread.run.id == started.run_id:
+                thread.run.stop()
+
+        reader = started.reader(self.runtime.log, tree.starts[run_id].seq - 1, run_id)
+        response = EventStream(self.streams, reader, encoder.encode, ping=PING, last=encoder.close, left=left)
+        response.headers["Content-Location"] = path = _path(thread, run_id)
+        if not cancels:  # where the SDKs reconnect; they put it after their base URL
+            response.headers["Location"] = f"{path}/stream?{wanted.query}"
+        return response
+
+    async def _run(self, thread: Thread, run_id: str) -> Json:
+        return await self.runtime.loader(thread).ask(lambda tree: resources.run(tree, thread.id, run_id))
+
+    async def _output(self, thread: Thread, run_id: str) -> Response:
+        if thread.run and thread.run.id == run_id:
+            await thread.run.ended.wait()
+        return json_response(resources.output(await self._tree(thread), thread.id, run_id))
+
+
+def _wanted(given: RunRequest) -> Wanted:
+    modes = [given.stream_mode] if isinstance(given.stream_mode, str) else given.stream_mode or ["values"]
+    return Wanted(tuple(mode for mode in MODES if mode in modes), bool(given.stream_subgraphs))
+
+
+def _short_of_the_end(tree: Tree, run_id: str, after: int) -> int:
+    """A reader whose cursor is past a run's end is still told how it ended."""
+    return min([after, *(event.seq - 1 for event in tree.own_events(run_id) if type(event) is RunFinished)])
+
+
+def _path(thread: Thread, run_id: str) -> str:
+    return f"/threads/{quote(thread.id, safe='')}/runs/{quote(run_id, safe='')}"

@@ -1,0 +1,199 @@
+"""Threads, their state and their history, for LangGraph's clients."""
+
+import re
+import uuid
+from collections.abc import AsyncIterator
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, Struct
+from starlette.requests import Request
+from starlette.responses import Response
+
+from runwire.model.errors import Problem
+from runwire.model.jsontext import as_text
+from runwire.model.request import Caller, Count, Id, Labels
+from runwire.protocols.langgraph import checkpoints, resources
+from runwire.protocols.langgraph.messages import Json
+from runwire.protocols.langgraph.request import Reference
+from runwire.runtime import remarks
+from runwire.runtime.labels import relabelled
+from runwire.runtime.thread import Thread
+from runwire.server.frontends.langgraph_base import THREAD, Routes
+from runwire.server.http import json_response, read_body
+from runwire.server.openapi import Operation
+from runwire.store.base import Filter, Head
+
+Limit = Annotated[int, Meta(ge=1)]
+
+_MAX_STATES = 100  # in one answer; each holds a whole conversation
+_ASSISTANT_KEYS = ("graph_id", "assistant_id")  # apps search by these, and here the URL says which agent is meant
+
+
+class NewThread(Struct):
+    thread_id: Id | None = None
+    metadata: Json | None = None
+    if_exists: Literal["raise", "do_nothing"] | None = None
+    supersteps: list[Any] | None = None
+
+
+class ThreadChange(Struct):
+    metadata: Json | None = None
+
+
+class ThreadSearch(Struct):
+    metadata: Annotated[Json, Meta(max_length=20)] | None = None
+    ids: list[str] | None = None
+    status: Literal["idle", "busy", "interrupted", "error"] | None = None
+    values: Json | None = None
+    select: list[str] | None = None
+    limit: Limit = 10
+    offset: Count = 0
+
+
+class Cursor(Reference):
+    configurable: Reference | None = None
+
+
+class StateQuery(Struct):
+    checkpoint: Reference | None = None
+
+
+class HistoryQuery(StateQuery):
+    limit: Limit = 10
+    before: str | Cursor | None = None
+
+
+_NEW, _CHANGE, _SEARCH = (
+    msgspec.json.Decoder(NewThread),
+    msgspec.json.Decoder(ThreadChange),
+    msgspec.json.Decoder(ThreadSearch),
+)
+_STATE, _HISTORY = msgspec.json.Decoder(StateQuery), msgspec.json.Decoder(HistoryQuery)
+
+
+class Threads(Routes):
+    def operations(self) -> list[Operation]:
+        return [
+            Operation("POST", "/langgraph/threads", self.create_thread, answer=Json, body=NewThread),
+            Operation("POST", "/langgraph/threads/search", self.search_threads, answer=list[Json], body=ThreadSearch),
+            Operation("GET", THREAD, self.get_thread, answer=Json),
+            Operation("PATCH", THREAD, self.update_thread, answer=Json, body=ThreadChange),
+            Operation("DELETE", THREAD, self.delete_thread, 204),
+            Operation("GET", f"{THREAD}/state", self.get_state, answer=Json),
+            Operation("POST", f"{THREAD}/state/checkpoint", self.find_state, answer=Json, body=StateQuery),
+            Operation("GET", f"{THREAD}/state/{{checkpointId}}", self.get_state_at, answer=Json),
+            Operation("POST", f"{THREAD}/history", self.get_history, answer=list[Json], body=HistoryQuery),
+        ]
+
+    async def create_thread(self, request: Request) -> Response:
+        """Give out a thread's id. Nothing is stored until its first run."""
+        (_, caller), given = await self._addressed(request), await read_body(request, _NEW, optional=True)
+        if given.supersteps:
+            raise Problem(400, "invalid_request", "Send an earlier conversation as the first run's input.messages.")
+        thread = await self.runtime.thread(given.thread_id or str(uuid.uuid4()), caller, may_be_new=True)
+        if thread.seq and given.if_exists != "do_nothing":
+            raise Problem(409, "thread_exists", f"The thread {thread.id!r} exists. Set if_exists to do_nothing.")
+        if not thread.seq:
+            self._label_unstored(thread, caller, given.metadata)
+        return json_response(await self._described(thread, caller))
+
+    async def search_threads(self, request: Request) -> Response:
+        """This agent's threads, those with the latest start or end of a run first."""
+        (agent, caller), query = await self._addressed(request), await read_body(request, _SEARCH, optional=True)
+        if query.values:
+            raise Problem(400, "invalid_request", "Threads cannot be searched by values. Search by metadata.")
+        wanted = {key: as_text(value) for key, value in (query.metadata or {}).items() if key not in _ASSISTANT_KEYS}
+        found, end = [], query.offset + min(query.limit, _MAX_STATES)
+        async for head in self._heads(Filter(caller.owner, agent, metadata=wanted)):
+            if query.status in (None, _status(head)) and (not query.ids or head.id in query.ids):
+                found.append(head)
+            if len(found) == end:
+                break
+        threads = [_thread(head) for head in found[query.offset :]]
+        for shown in threads if not query.select or {"values", "interrupts"} & {*query.select} else ():
+            shown |= resources.contents(await self._state(await self.runtime.thread(shown["thread_id"], caller)))
+        return json_response([{key: shown.get(key) for key in query.select or shown} for shown in threads])
+
+    async def get_thread(self, request: Request) -> Response:
+        """A thread, with its values."""
+        _, caller, thread = await self._thread(request)
+        return json_response(await self._described(thread, caller))
+
+    async def update_thread(self, request: Request) -> Response:
+        """Change keys of a thread's metadata."""
+        given, _, caller, thread = await self._posted(request, _CHANGE)
+        if thread.seq:
+            await remarks.relabel(self.runtime, thread.id, caller, Labels(metadata=given.metadata))
+        else:
+            self._label_unstored(thread, caller, given.metadata)
+        return json_response(await self._described(thread, caller))
+
+    async def delete_thread(self, request: Request) -> Response:
+        """Erase a thread for good."""
+        _, caller, thread = await self._thread(request)
+        self.unlogged.metadata.pop((caller.owner, thread.id), None)
+        if thread.seq:
+            await self.runtime.erase(thread.id, caller)
+        return Response(status_code=204)
+
+    async def get_state(self, request: Request) -> Response:
+        """The state at the end of the current branch."""
+        *_, thread = await self._thread(request)
+        return json_response(await self._state(thread))
+
+    async def get_state_at(self, request: Request) -> Response:
+        """The state at a checkpoint."""
+        *_, thread = await self._thread(request)
+        return json_response(await self._state(thread, Reference(request.path_params["checkpointId"])))
+
+    async def find_state(self, request: Request) -> Response:
+        """The state at a checkpoint, or with `checkpoint_ns` a subagent's."""
+        query, *_, thread = await self._posted(request, _STATE)
+        return json_response(await self._state(thread, query.checkpoint))
+
+    async def get_history(self, request: Request) -> Response:
+        """The states at the checkpoints of every branch, newest first. A subagent has only its latest."""
+        query, *_, thread = await self._posted(request, _HISTORY)
+        tree, place, before = await self._tree(thread), _place(query.checkpoint), query.before
+        points = checkpoints.of_thread(tree)
+        if before := (before.configurable or before).checkpoint_id if isinstance(before, Cursor) else before:
+            points = points[: points.index(checkpoints.find(tree, before))]
+        count = 1 if place else min(query.limit, _MAX_STATES)
+        return json_response(checkpoints.states(tree, thread.id, points[-count:], place)[::-1])
+
+    async def _state(self, thread: Thread, at: Reference | None = None) -> Json:
+        tree = await self._tree(thread)
+        point = checkpoints.find(tree, at.checkpoint_id if at else None)
+        found = checkpoints.states(tree, thread.id, [point], _place(at)) if tree.starts else []
+        return found[0] if found else checkpoints.unstarted(thread.id)
+
+    async def _described(self, thread: Thread, caller: Caller) -> Json:
+        if thread.seq and (head := await self.runtime.log.head(thread.id)):
+            return _thread(head) | resources.contents(await self._state(thread))
+        return resources.thread(thread.id, self.unlogged.metadata.get((caller.owner, thread.id), {}))
+
+    async def _heads(self, wanted: Filter) -> AsyncIterator[Head]:
+        before = None
+        while heads := await self.runtime.log.heads(_MAX_STATES, before, wanted):
+            before = heads[-1].updated_at, heads[-1].id
+            for head in heads:
+                yield head
+
+    def _label_unstored(self, thread: Thread, caller: Caller, metadata: Json | None) -> None:
+        key = caller.owner, thread.id
+        if event := relabelled(None, Labels(metadata=self.unlogged.metadata.get(key, {}) | (metadata or {}))):
+            self.unlogged.metadata.put(key, event.metadata or {})
+
+
+def _thread(head: Head) -> Json:
+    return resources.thread(head.id, head.metadata or {}, _status(head), head.created_at, head.updated_at)
+
+
+def _status(head: Head) -> str:
+    return {"running": "busy", "failed": "error"}.get(head.status, "interrupted" if head.open_questions else "idle")
+
+
+def _place(reference: Reference | None) -> tuple[str, ...]:
+    """`@langchain/react` joins a namespace with NUL."""
+    return tuple(re.findall(r"[^|\0]+", (reference and reference.checkpoint_ns) or ""))
