@@ -1,9 +1,10 @@
-import { approval, createElement, headless, mount, plain, shown, textOf } from "./langchain.mjs";
+import { approval, connectionTo, createElement, headless, mount, plain, shown, textOf } from "./langchain.mjs";
 
 const { useChannel, useMessageMetadata, useMessages, useStream } = await import("@langchain/react");
 
 export function open({ server, thread, tools }) {
   const own = headless(tools);
+  const connection = connectionTo(server);
   const said = {};
   let stream, last, heard;
 
@@ -13,8 +14,8 @@ export function open({ server, thread, tools }) {
   }
 
   const close = mount(() => {
-    stream = useStream({ apiUrl: `${server}/agents/default/langgraph`, assistantId: "agent", threadId: thread, tools: own });
-    last = useMessageMetadata(stream, stream.messages.at(-1)?.id);
+    stream = useStream({ ...connection, threadId: thread, tools: own });
+    last = useMessageMetadata(stream, stream.messages.findLast((message) => message.type === "ai")?.id);
     heard = useChannel(stream, ["custom"]);
     return below().map((target) => createElement(Subagent, { key: target.id, of: stream, target }));
   });
@@ -28,13 +29,16 @@ export function open({ server, thread, tools }) {
     close,
     submit: (input, options) => stream.submit(input, options),
     send: (content, options) => stream.submit({ messages: [{ type: "human", content }] }, options),
-    resume: (response) => stream.respond(response, { interruptId: stream.interrupt.id }).catch(refused),
+    resume: (reply, interruptId = stream.interrupt.id) => stream.respond(reply, { interruptId }).catch(refused),
     approve: () => stream.respondAll(Object.fromEntries(stream.interrupts.map((i) => [i.id, approval(i)]))),
     async stop() {
       const [run] = await stream.client.runs.list(stream.threadId, { limit: 1 });
       if (run) await stream.client.runs.cancel(stream.threadId, run.run_id);
     },
-    regenerate: () => stream.submit(null, { forkFrom: last.parentCheckpointId }),
+    async regenerate() {
+      while (!last?.parentCheckpointId) await new Promise((resolve) => setTimeout(resolve, 10)); // a disabled button
+      return stream.submit(null, { forkFrom: last.parentCheckpointId });
+    },
     edit(old, content) {
       const { id } = stream.messages.findLast((message) => textOf(message) === old);
       return stream.submit({ messages: [{ type: "human", id, content }] });

@@ -16,6 +16,13 @@ export function mount(App) {
   return () => root.unmount();
 }
 
+// The SDK shares equal reads that are in flight. The header keeps a page from waiting on one that a reload cut.
+export const connectionTo = (server) => ({
+  apiUrl: `${server}/agents/default/langgraph`,
+  assistantId: "agent",
+  defaultHeaders: { "x-page": crypto.randomUUID() },
+});
+
 export const headless = (tools) => Object.entries(tools).map(([name, execute]) => ({ tool: { name }, execute }));
 
 export const approval = ({ value }) => ({ decisions: value.action_requests.map(() => ({ type: "approve" })) });

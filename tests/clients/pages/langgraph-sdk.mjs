@@ -1,4 +1,4 @@
-import { approval, headless, mount, plain, shown, textOf } from "./langchain.mjs";
+import { approval, connectionTo, headless, mount, plain, shown, textOf } from "./langchain.mjs";
 
 const { useStream } = await import("@langchain/langgraph-sdk/react");
 
@@ -8,13 +8,13 @@ export function open({ server, thread, storage, tools }) {
     setItem: (key, value) => storage.set(key, value),
     removeItem: (key) => storage.delete(key),
   };
+  const connection = connectionTo(server);
   const heard = [];
   const own = headless(tools);
   let stream;
   const close = mount(() => {
     stream = useStream({
-      apiUrl: `${server}/agents/default/langgraph`,
-      assistantId: "agent",
+      ...connection,
       threadId: thread,
       reconnectOnMount: () => session,
       fetchStateHistory: true,
@@ -36,7 +36,7 @@ export function open({ server, thread, storage, tools }) {
     submit,
     configure: (options) => storage.set("options", options), // for the next reload
     send: (content, options) => submit({ messages: [{ type: "human", content }] }, options),
-    resume: (resume) => submit(null, { command: { resume } }),
+    resume: (reply, id) => submit(null, { command: { resume: id ? { [id]: reply } : reply } }),
     approve: () => submit(null, { command: { resume: Object.fromEntries(stream.interrupts.map((i) => [i.id, approval(i)])) } }),
     stop: () => stream.stop(),
     regenerate: () => submit(undefined, { checkpoint: before(stream.messages.at(-1)) }),

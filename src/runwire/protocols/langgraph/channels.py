@@ -96,9 +96,8 @@ class Channels(Narrator):
 
     def _run_ended(self, event: ev.RunFinished, waiting: list[Wait]) -> None:
         for wait in waiting:
-            self._send(
-                "input.requested", self._places[wait.namespace], {"interrupt_id": wait.id, "payload": wait.value}
-            )
+            told = {"interrupt_id": wait.id, "payload": wait.value, "value": wait.value}  # Python reads `value`
+            self._send("input.requested", self._places[wait.namespace], told)
         self._send_ending((), "interrupted" if waiting else event.status, event.error)
 
     def _subagent_began(self, event: ev.SubagentStarted) -> None:
@@ -112,22 +111,23 @@ class Channels(Narrator):
 
     def _block_began(self, piece: Piece, content: Json | None) -> None:
         block = piece.block
-        place, node = self._nodes.get(block.message_id) or self._start_message(block.namespace, block.message_id, "ai")
-        delta: Json = {"event": "content-block-delta", "index": piece.index}
+        if block.message_id not in self._nodes:
+            self._start_message(block.namespace, block.message_id, "ai")
+        place, node = self._nodes[block.message_id]
+        delta: Json = {"event": "content-block-delta", "message_id": block.message_id, "index": piece.index}
         if content is None:
             content = {"type": "tool_call_chunk", "id": block.tool_call_id, "name": block.name, "args": ""}
             # Older clients know no `tool-call-delta`, and read `content` first.
             delta |= {"delta": {"type": "tool-call-delta", "args": DELTA}, "content": content | {"args": DELTA}}
         else:
             delta["delta"] = {"type": f"{block.kind}-delta", block.kind: DELTA}
-        self._send("messages", place, {"event": "content-block-start", "index": piece.index, "content": content}, node)
+        self._send_part(block.message_id, "content-block-start", index=piece.index, content=content)
         if self._wants("messages", place):
             params = sse.escape(encode({"namespace": place, "node": node, "data": delta}))
             piece.template = tuple(params[1:].split(encode(DELTA)))
 
     def _block_ended(self, piece: Piece, content: Json) -> None:
-        place, node = self._nodes[piece.block.message_id]
-        self._send("messages", place, {"event": "content-block-finish", "index": piece.index, "content": content}, node)
+        self._send_part(piece.block.message_id, "content-block-finish", index=piece.index, content=content)
 
     def _message_ended(self, message: Message, shown: Json | None) -> None:
         if shown and message.role == "user":
@@ -157,22 +157,25 @@ class Channels(Narrator):
         told = {"name": name, "payload": data} | ({"id": id} if id else {})
         self._send("custom", self._places[namespace], told, channel=f"custom:{name}")
 
-    def _start_message(self, namespace: Namespace, id: str, role: str, **fields: str) -> tuple[Namespace, str]:
-        """Blocks name no message, so messages that are written at once need different nodes."""
+    def _start_message(self, namespace: Namespace, message_id: str, role: str, **fields: str) -> None:
+        """The hook tells messages that are written at once apart by their nodes."""
         place, node = self._places.of_output(namespace), "tools" if role == "tool" else "agent"
-        place, node = self._nodes[id] = place, id if (place, node) in self._nodes.values() else node
-        self._send("messages", place, {"event": "message-start", "role": role, "id": id, **fields}, node)
-        return place, node
+        self._nodes[message_id] = place, message_id if (place, node) in self._nodes.values() else node
+        self._send_part(message_id, "message-start", id=message_id, role=role, **fields)
 
-    def _finish_message(self, id: str) -> None:
-        place, node = self._nodes.pop(id)
-        self._send("messages", place, {"event": "message-finish"}, node)
+    def _finish_message(self, message_id: str) -> None:
+        self._send_part(message_id, "message-finish")
+        del self._nodes[message_id]
 
-    def _send_whole(self, namespace: Namespace, id: str, role: str, text: str, **fields: str) -> None:
-        place, node = self._start_message(namespace, id, role, **fields)
-        for kind, part in (("content-block-start", ""), ("content-block-finish", text)):
-            self._send("messages", place, {"event": kind, "index": 0, "content": {"type": "text", "text": part}}, node)
-        self._finish_message(id)
+    def _send_whole(self, namespace: Namespace, message_id: str, role: str, text: str, **fields: str) -> None:
+        self._start_message(namespace, message_id, role, **fields)
+        self._send_part(message_id, "content-block-start", index=0, content={"type": "text", "text": ""})
+        self._send_part(message_id, "content-block-finish", index=0, content={"type": "text", "text": text})
+        self._finish_message(message_id)
+
+    def _send_part(self, message_id: str, kind: str, **fields: object) -> None:
+        place, node = self._nodes[message_id]
+        self._send("messages", place, {"event": kind, "message_id": message_id, **fields}, node)
 
     def _send_update(self, namespace: Namespace, node: str, message: Json) -> None:
         self._send("updates", self._places[namespace], {"node": node, "values": {"messages": [message]}})

@@ -65,6 +65,17 @@ def find(tree: Tree, id: str | None) -> Checkpoint:
     raise Problem(404, "unknown_checkpoint", f"There is no checkpoint {id!r} in this thread.")
 
 
+def current_first(newest_first: list[Checkpoint]) -> list[Checkpoint]:
+    """At a fork the hook shows the sibling that is listed first, so that has to be the one that leads to the newest."""
+    points = list(newest_first)
+    on_branch = points[0] if points else None
+    while on_branch:
+        own, first = points.index(on_branch), [point.parent for point in points].index(on_branch.parent)
+        points[own], points[first] = points[first], points[own]
+        on_branch = next((point for point in points if point.seq == on_branch.parent), None)
+    return points
+
+
 def views(tree: Tree, points: list[Checkpoint]) -> Iterator[View]:
     """Each is good until the next is taken: checkpoints along one branch share one fold."""
     reducer, folded = Reducer(), list[Event]()

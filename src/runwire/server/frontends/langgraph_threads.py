@@ -159,8 +159,8 @@ class Threads(Routes):
         points = checkpoints.of_thread(tree)
         if before := (before.configurable or before).checkpoint_id if isinstance(before, Cursor) else before:
             points = points[: points.index(checkpoints.find(tree, before))]
-        count = 1 if place else min(query.limit, _MAX_STATES)
-        return json_response(checkpoints.states(tree, thread.id, points[-count:], place)[::-1])
+        points = checkpoints.current_first(points[::-1][: 1 if place else min(query.limit, _MAX_STATES)])
+        return json_response(checkpoints.states(tree, thread.id, points[::-1], place)[::-1])
 
     async def _state(self, thread: Thread, at: Reference | None = None) -> Json:
         tree = await self._tree(thread)
