@@ -12,7 +12,7 @@ from runwire.model.request import Caller, Labels, Request
 from runwire.model.tree import Tree
 from runwire.runtime import calls
 from runwire.runtime.labels import relabelled
-from runwire.runtime.plan import history_at
+from runwire.runtime.plan import Plan, history_at
 from runwire.runtime.recorded import request_of
 
 if TYPE_CHECKING:
@@ -33,9 +33,17 @@ async def give_feedback(runtime: "Runtime", thread_id: str, caller: Caller, feed
 
     thread = await runtime.thread(thread_id, caller)
     started, request = await thread.alone(log)
-    agent = runtime.agents.get(started.agent or "")
-    if send := getattr(agent and agent.adapter_named(started.backend), "send_feedback", None):
+    if send := _backends_method(runtime, started, "send_feedback"):
         runtime.spawn(_reported(send(request, feedback), f"Feedback on run {started.run_id}"))
+
+
+def pass_on_answers(runtime: "Runtime", tree: Tree, planned: Plan, caller: Caller) -> None:
+    """Those that start no run yet. A backend with a deadline of its own must hear that they came in time."""
+    given = {event.interrupt_id for event in planned.resolved if not event.unanswered}
+    for question in (q for q in planned.history.view().interrupts if q.id in given and not q.is_rules):
+        if send := _backends_method(runtime, started := tree.starts[question.run_id], "send_answer"):
+            request = replace(request_of(started, planned.history), caller=caller)
+            runtime.spawn(_reported(send(request, question), f"The answer to {question.id}"))
 
 
 async def relabel(runtime: "Runtime", thread_id: str, caller: Caller, labels: Labels) -> None:
@@ -65,6 +73,11 @@ async def report_progress(runtime: "Runtime", thread_id: str, caller: Caller, ca
 
     thread = await runtime.thread(thread_id, caller)
     await thread.alone(log)
+
+
+def _backends_method(runtime: "Runtime", started: ev.RunStarted, name: str) -> Any:
+    agent = runtime.agents.get(started.agent or "")
+    return getattr(agent and agent.adapter_named(started.backend), name, None)
 
 
 async def _reported(work: Awaitable[None], what: str) -> None:
