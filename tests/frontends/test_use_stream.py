@@ -2,6 +2,8 @@
 
 import asyncio
 import json
+from contextlib import suppress
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -254,3 +256,32 @@ async def test_messages_that_are_written_at_once_stay_apart(host, open_tab):
     tab = await open_tab(REACT, await host(Busy()))
     await tab.do("send", "go")
     await tab.until(messages=[["user", "go"], ["assistant", "ab"], ["assistant", "xy"]], busy=False)
+
+
+@both_hooks
+async def test_a_broken_connection_is_resumed(hook, host, upstream, cleanup):
+    server, open_sockets = await host(model(upstream)), []
+
+    async def pipe(reader, writer):
+        with suppress(OSError):
+            while data := await reader.read(1 << 16):
+                writer.write(data)
+        writer.close()
+
+    async def relay(reader, writer):
+        open_sockets.append(writer)
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", urlsplit(server.url).port)
+        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
+
+    proxy = await asyncio.start_server(relay, "127.0.0.1", 0)
+    cleanup.callback(proxy.close)
+    async with Tab(hook, f"http://127.0.0.1:{proxy.sockets[0].getsockname()[1]}") as tab:
+        await tab.do("send", "go")
+        (exchange := await upstream.next()).say("One ")
+        await tab.shows("go", "One ", busy=True)
+        for socket in open_sockets:
+            socket.transport.abort()
+        exchange.say("two ")
+        await tab.shows("go", "One two ", busy=True)
+        exchange.finish("three.")
+        await tab.shows("go", "One two three.")

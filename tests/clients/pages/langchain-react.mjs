@@ -2,33 +2,45 @@ import { approval, connectionTo, createElement, headless, mount, plain, shown, t
 
 const { useChannel, useMessageMetadata, useMessages, useStream } = await import("@langchain/react");
 
+const PATIENCE_MS = 5000; // for a subagent's messages, which the hook fetches only once it knows of the subagent
+
 export function open({ server, thread, tools }) {
   const own = headless(tools);
   const connection = connectionTo(server);
   const said = {};
-  let stream, last, heard;
+  const seenAt = {};
+  let stream, last, events, hasSent;
 
-  function Subagent({ of, target }) {
-    said[target.id] = useMessages(of, target).map(textOf);
+  function Subagent({ of, namespace }) {
+    said[namespace] = useMessages(of, { namespace }).map(textOf);
     return null;
   }
 
   const close = mount(() => {
     stream = useStream({ ...connection, threadId: thread, tools: own });
     last = useMessageMetadata(stream, stream.messages.findLast((message) => message.type === "ai")?.id);
-    heard = useChannel(stream, ["custom"]);
-    return below().map((target) => createElement(Subagent, { key: target.id, of: stream, target }));
+    events = useChannel(stream, ["custom", "tools", "lifecycle"]).map((event) => event.params.data);
+    return below().map((namespace) => createElement(Subagent, { key: namespace.join(), of: stream, namespace }));
   });
 
-  function below() {
-    return [...stream.subagents.values(), ...stream.subgraphs.values()];
+  // The hook lists no subagent that a tool other than `task` began.
+  function called() {
+    const live = events.flatMap(({ cause }) => (cause ? `tools:${cause.tool_call_id}` : []));
+    return [...live, ...stream.messages.flatMap(({ artifact }) => artifact?.checkpoint_ns ?? [])];
   }
 
+  function below() {
+    const listed = [...stream.subagents.values(), ...stream.subgraphs.values()].map(({ namespace }) => namespace.join("|"));
+    return [...new Set([...listed, ...called()])].map((place) => place.split("|"));
+  }
+
+  const isAwaited = (place) => !said[place]?.length && Date.now() - (seenAt[place] ??= Date.now()) < PATIENCE_MS;
+  const submit = (input, options) => ((hasSent = true), stream.submit(input, options));
   const refused = () => {}; // the hook also keeps it as its error
   return {
     close,
-    submit: (input, options) => stream.submit(input, options),
-    send: (content, options) => stream.submit({ messages: [{ type: "human", content }] }, options),
+    submit,
+    send: (content) => submit({ messages: [{ type: "human", content }] }),
     resume: (reply, interruptId = stream.interrupt.id) => stream.respond(reply, { interruptId }).catch(refused),
     approve: () => stream.respondAll(Object.fromEntries(stream.interrupts.map((i) => [i.id, approval(i)]))),
     async stop() {
@@ -37,22 +49,22 @@ export function open({ server, thread, tools }) {
     },
     async regenerate() {
       while (!last?.parentCheckpointId) await new Promise((resolve) => setTimeout(resolve, 10)); // a disabled button
-      return stream.submit(null, { forkFrom: last.parentCheckpointId });
+      return submit(null, { forkFrom: last.parentCheckpointId });
     },
     edit(old, content) {
       const { id } = stream.messages.findLast((message) => textOf(message) === old);
-      return stream.submit({ messages: [{ type: "human", id, content }] });
+      return submit({ messages: [{ type: "human", id, content }] });
     },
     state: () => ({
       ...shown(stream),
-      busy: stream.isLoading || stream.isThreadLoading,
+      busy: stream.isLoading || stream.isThreadLoading || called().some(isAwaited),
       raw: {
         messages: stream.messages.map(plain),
         values: { ...stream.values, messages: undefined },
         interrupts: stream.interrupts,
-        subagents: below().map(({ id, status }) => ({ id, status, said: said[id] ?? [] })),
+        subagents: below().map((namespace) => ({ namespace, said: said[namespace] ?? [] })),
         tools: stream.toolCalls.map(({ name, input, output, status, error }) => ({ name, input, output, status, error })),
-        heard: heard.map((event) => event.params.data),
+        heard: hasSent ? events : [], // a page that has only loaded is told of the newest run alone, in its own time
       },
     }),
   };

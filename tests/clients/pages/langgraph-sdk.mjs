@@ -20,6 +20,7 @@ export function open({ server, thread, storage, tools }) {
       fetchStateHistory: true,
       tools: own,
       onCustomEvent: (data) => heard.push(data),
+      onUpdateEvent: (data, { namespace }) => namespace && heard.push(data),
       filterSubagentMessages: true,
       ...storage.get("options"),
     });

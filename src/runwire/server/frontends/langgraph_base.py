@@ -12,7 +12,7 @@ from runwire.model.tree import Tree
 from runwire.protocols.langgraph.messages import Json
 from runwire.protocols.langgraph.request import RunRequest, nothing_new
 from runwire.protocols.langgraph.run_stream import Wanted
-from runwire.runtime.runtime import Started
+from runwire.runtime.starting import Started
 from runwire.runtime.thread import Thread
 from runwire.server.frontends.base import Frontend
 from runwire.server.http import read_body

@@ -15,7 +15,7 @@ from runwire.protocols.langgraph import resources
 from runwire.protocols.langgraph.messages import Json
 from runwire.protocols.langgraph.request import RunRequest
 from runwire.protocols.langgraph.run_stream import MODES, RunStream, Wanted
-from runwire.runtime.runtime import Started
+from runwire.runtime.starting import Started
 from runwire.runtime.thread import Thread
 from runwire.server.frontends.langgraph_base import PING, THREAD, Routes
 from runwire.server.http import json_response, read_query
