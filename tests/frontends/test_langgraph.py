@@ -208,6 +208,17 @@ async def test_a_client_cannot_instruct_rewrite_or_forge(sdk, upstream):
     assert [text for text in sent(upstream) if text and "Full." not in text] == ["go", "Booked.", "2"]
 
 
+async def test_the_results_of_several_calls_come_together(sdk, upstream):
+    upstream.answer(calling(("a", "book", {"seat": 1}), ("b", "book", {"seat": 2})), chat_answer("Booked."))
+    _, client = await sdk(model_agent(upstream, client_tools=[BOOK]))
+    await client.runs.wait("t", "a", input=saying("go"))
+    for resume in ({"a": "one"}, "one"):
+        with pytest.raises(httpx.HTTPStatusError, match="Several"):
+            await client.runs.wait("t", "a", command={"resume": resume})
+    done = await client.runs.wait("t", "a", command={"resume": {"a": "one", "b": {"b": "two"}}})
+    assert contents(done) == ["go", "", "one", "two", "Booked."]
+
+
 async def test_someone_elses_thread_is_unknown_even_to_a_stream_that_was_open_before_it(host, upstream):
     upstream.answer(chat_answer("Secret."))
     server, thread = await host(model(upstream), by_header), f"{BASE}/threads/t"

@@ -285,3 +285,11 @@ async def test_a_broken_connection_is_resumed(hook, host, upstream, cleanup):
         await tab.shows("go", "One two ", busy=True)
         exchange.finish("three.")
         await tab.shows("go", "One two three.")
+
+
+async def test_the_newer_hook_runs_parallel_calls_together(host, upstream, open_tab):
+    upstream.answer(calling(("a", "look", {}), ("b", "pay", {})), chat_answer("Done."))
+    tab = await open_tab(REACT, await host(model_agent(upstream, client_tools=[{"name": "look"}, {"name": "pay"}])))
+    await tab.do("send", "go")
+    await tab.shows("go", "Done.", ran=[["look", {}], ["pay", {}]])
+    assert sent(upstream)[-2:] == ["seven", "paid"]

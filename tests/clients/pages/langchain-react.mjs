@@ -9,6 +9,7 @@ export function open({ server, thread, tools }) {
   const connection = connectionTo(server);
   const said = {};
   const seenAt = {};
+  const begun = new Set();
   let stream, last, events, hasSent;
 
   function Subagent({ of, namespace }) {
@@ -19,23 +20,29 @@ export function open({ server, thread, tools }) {
   const close = mount(() => {
     stream = useStream({ ...connection, threadId: thread, tools: own });
     last = useMessageMetadata(stream, stream.messages.findLast((message) => message.type === "ai")?.id);
-    events = useChannel(stream, ["custom", "tools", "lifecycle"]).map((event) => event.params.data);
+    events = useChannel(stream, ["custom", "tools"]).map((event) => event.params.data);
     return below().map((namespace) => createElement(Subagent, { key: namespace.join(), of: stream, namespace }));
   });
 
   // The hook lists no subagent that a tool other than `task` began.
   function called() {
-    const live = events.flatMap(({ cause }) => (cause ? `tools:${cause.tool_call_id}` : []));
-    return [...live, ...stream.messages.flatMap(({ artifact }) => artifact?.checkpoint_ns ?? [])];
+    return [...begun, ...stream.messages.flatMap(({ artifact }) => artifact?.checkpoint_ns ?? [])];
   }
 
   function below() {
     const listed = [...stream.subagents.values(), ...stream.subgraphs.values()].map(({ namespace }) => namespace.join("|"));
-    return [...new Set([...listed, ...called()])].map((place) => place.split("|"));
+    return [...new Set([...listed, ...(stream.isLoading ? [] : called())])].map((place) => place.split("|"));
   }
 
   const isAwaited = (place) => !said[place]?.length && Date.now() - (seenAt[place] ??= Date.now()) < PATIENCE_MS;
-  const submit = (input, options) => ((hasSent = true), stream.submit(input, options));
+  const note = ({ params }) => params.data.cause && begun.add(params.namespace.join("|"));
+
+  function submit(input, options) {
+    hasSent = true;
+    stream.getThread()?.onEvent(note);
+    return stream.submit(input, options);
+  }
+
   const refused = () => {}; // the hook also keeps it as its error
   return {
     close,

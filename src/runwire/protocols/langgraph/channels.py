@@ -14,7 +14,7 @@ from runwire.model.tree import Tree
 from runwire.model.view import Message, ToolCall
 from runwire.protocols import sse
 from runwire.protocols.langgraph import messages
-from runwire.protocols.langgraph.interrupts import Wait
+from runwire.protocols.langgraph.interrupts import ClientCall, Wait
 from runwire.protocols.langgraph.messages import Json, Places
 from runwire.protocols.langgraph.narrator import DELTA, Narrator, Piece
 
@@ -95,7 +95,10 @@ class Channels(Narrator):
         self._send("lifecycle", (), {"event": "running", "graph_name": event.agent})
 
     def _run_ended(self, event: ev.RunFinished, waiting: list[Wait]) -> None:
-        for wait in waiting:
+        is_batch = len(waiting) > 1 and isinstance(waiting[0], ClientCall)
+        if is_batch and self._wants("values", ()):  # told one by one, the hook may resume before it knows of all
+            self._send("values", (), self._values_of(()) | {"__interrupt__": [wait.shown() for wait in waiting]})
+        for wait in () if is_batch else waiting:
             told = {"interrupt_id": wait.id, "payload": wait.value, "value": wait.value}  # Python reads `value`
             self._send("input.requested", self._places[wait.namespace], told)
         self._send_ending((), "interrupted" if waiting else event.status, event.error)

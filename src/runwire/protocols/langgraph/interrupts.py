@@ -140,6 +140,8 @@ def replies_to(waiting: list[Wait], given: Json) -> Replies:
                 409, "nothing_to_resume", f"No interrupt {id!r} is open. It may have been answered elsewhere."
             )
         open_waits[id].take(reply, replies)
+    if replies.results and len(replies.results) < len(waiting):
+        raise Problem(400, "invalid_answer", "Several calls wait for results. Send all of them in one resume.")
     return replies
 
 
