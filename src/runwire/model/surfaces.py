@@ -160,6 +160,11 @@ class Surfaces:
         return opening + self._old.setdefault(id, old.OldSurface(id)).take(kind, body)
 
 
+def surface_id_of(message: Any) -> str:
+    bodies = message.values() if isinstance(message, dict) else ()
+    return next((str(body.get("surfaceId")) for body in bodies if isinstance(body, dict)), "")
+
+
 def original(message: Any) -> Private | None:
     """What the first block of an accepted message keeps privately, so that `old_surfaces` can be had from the log."""
     is_kept = any(message.get(kind) for kind in (*OLD_KINDS, "deleteSurface"))

@@ -21,6 +21,7 @@ from runwire.server import native, push, threads
 from runwire.server.callers import Callers, Identify
 from runwire.server.frontends.ag_ui import AgUi
 from runwire.server.frontends.copilotkit import CopilotKit
+from runwire.server.frontends.langgraph import LangGraph
 from runwire.server.frontends.openai import OpenAi
 from runwire.server.frontends.vercel_ui import VercelUi
 from runwire.server.http import as_problem, json_response, problem_response
@@ -29,7 +30,7 @@ from runwire.server.streams import Streams
 from runwire.server.websocket import WebSocketApi
 from runwire.store.base import StoreError
 
-_FRONTENDS = (AgUi, CopilotKit, OpenAi, VercelUi)
+_FRONTENDS = (AgUi, CopilotKit, LangGraph, OpenAi, VercelUi)
 _THREAD = "/v1/threads/{threadId}"
 _RUN = f"{_THREAD}/runs/{{runId}}"
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from runwire.model.a2ui import basic
 from runwire.model.a2ui.base import message_of
-from runwire.model.surfaces import Surface, Surfaces
+from runwire.model.surfaces import Surface, Surfaces, surface_id_of
 from runwire.protocols.ag_ui.output import Client, Json, Output
 
 
@@ -25,8 +25,7 @@ class Drawings:
         return Surfaces(self._earlier)
 
     def draw(self, message: Any) -> None:
-        bodies = message.values() if isinstance(message, dict) else ()
-        id = next((str(body.get("surfaceId")) for body in bodies if isinstance(body, dict)), "")
+        id = surface_id_of(message)
         was_there = id in self._surfaces.by_id
         self._surfaces.apply(message)
         if id not in self._changed and (was_there or id in self._surfaces.by_id):  # its start may have been discarded

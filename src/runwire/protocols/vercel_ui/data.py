@@ -8,7 +8,7 @@ from runwire.model import events as ev
 from runwire.model.a2ui.base import message_of
 from runwire.model.events import Namespace
 from runwire.model.reducer import States
-from runwire.model.surfaces import Surface, Surfaces
+from runwire.model.surfaces import Surface, Surfaces, surface_id_of
 from runwire.protocols.vercel_ui.chunks import Chunks, Json, present
 
 
@@ -43,8 +43,7 @@ class DataParts:
 
     def draw(self, event: ev.BlockStarted) -> None:
         self._shared.surfaces.apply(event.data)
-        bodies = event.data.values() if isinstance(event.data, dict) else ()
-        id = next((str(body.get("surfaceId")) for body in bodies if isinstance(body, dict)), "")
+        id = surface_id_of(event.data)
         self._put("surface", id, lambda: self._shared.operations(id))
 
     def custom(self, event: ev.Custom) -> None:
