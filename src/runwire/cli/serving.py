@@ -64,7 +64,9 @@ def demo(port: int) -> None:
 
 def _run(wire: Runwire, hint: str = "") -> None:
     def announce(url: str) -> None:
-        lines = [f"  AG-UI: {url}/agents/{agent.name}/ag-ui" for agent in wire.agents]
+        lines = [
+            f"  {url}/agents/{agent.name}/{{ag-ui,vercel-ui,copilotkit,langgraph,openai/v1}}" for agent in wire.agents
+        ]
         click.echo("\n".join([f"runwire is listening on {url}", *lines, *filter(None, [hint.format(url=url)])]))
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
