@@ -1,5 +1,6 @@
 """The Vercel AI SDK's `useChat`, and the chat classes of versions 5 and 6."""
 
+import asyncio
 import json
 import subprocess
 
@@ -301,6 +302,27 @@ async def test_a_discarded_attempt_ends_in_an_error_and_resuming_replaces_it(cha
     await tab.shows("go", "Right.")
     assert [error.partition(":")[0] for error in tab.state["raw"]["errors"]] == ["answer_changed"]
     await same_after_a_reload(server, tab, thread)
+
+
+async def test_a_message_that_is_discarded_with_no_retry_is_replaced_too(chat):
+    seen, replaced = asyncio.Event(), asyncio.Event()
+
+    class Rewriting:
+        async def generate(self, request, writer):
+            writer.text("Wrong")
+            await seen.wait()
+            writer.end_message(discarded=True)
+            writer.text("Right")
+            await replaced.wait()
+
+    server, tab = await chat(Rewriting())
+    await tab.do("send", "go")
+    await tab.shows("go", "Wrong", busy=True)
+    seen.set()
+    await tab.shows("go", "Right", busy=True)
+    replaced.set()
+    await tab.shows("go", "Right")
+    await same_after_a_reload(server, tab)
 
 
 @each_version

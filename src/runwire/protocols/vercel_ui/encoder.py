@@ -30,6 +30,7 @@ _CUT = ev.Error("stream_interrupted", "The server ended this stream early. Resum
 class Encoder:
     def __init__(self, shared: Shared, *, has_approvals: bool = True) -> None:
         self.ending: ev.RunFinished | None = None  # of the last run so far
+        self.took_back = False  # then it has nothing more to send
         self._out = Chunks()
         self._hidden: set[str] = set()  # messages that were discarded, or that came from this client
         self._calls = Calls(self._out)
@@ -61,15 +62,13 @@ class Encoder:
         self._out.end_step()
         self.take()
 
-    def takes_back(self, events: list[Event]) -> bool:
-        return not self._shown.isdisjoint(discarded(events))
-
     def encode(self, events: list[Event], _shared: object = None) -> bytes:
         if len(events) == 1 and type(delta := events[0]) is ev.BlockDelta:  # nearly every commit of a live stream
             opening = self._openings.get(delta.block_id)
             if opening:
                 return sse.escape(b"%b%b}\n\n" % (opening, encode(delta.delta)))
-        if self.takes_back(events):  # only late builds of version 7 can drop a part, and the others fail on being told
+        self.took_back |= not self._shown.isdisjoint(discarded(events))
+        if self.took_back:  # only late builds of version 7 can drop a part, and the others fail on being told
             return self.fail(_TAKEN_BACK)
         self._hidden.update(e.message_id for e in events if type(e) is ev.MessageStarted and is_given(e))
         self.replay(events)

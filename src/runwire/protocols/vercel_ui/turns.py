@@ -28,7 +28,13 @@ class Turn:
 
 
 def discarded(events: Iterable[Event]) -> set[str]:
-    return {id for event in events if isinstance(event, ev.RunRetrying | ev.RunStarted) for id in event.discarded}
+    ids: set[str] = set()
+    for event in events:
+        if isinstance(event, ev.RunRetrying | ev.RunStarted):
+            ids.update(event.discarded)
+        elif type(event) is ev.MessageFinished and event.discarded:
+            ids.add(event.message_id)
+    return ids
 
 
 def turns_of(branch: list[Event]) -> list[Turn]:

@@ -1,5 +1,6 @@
 """The routes for the Vercel AI SDK's `useChat`."""
 
+import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -131,17 +132,18 @@ class VercelUi(Frontend):
             if encoder.ending is None or encoder.ending.seq < thread.seq:
                 self._note_behind(thread)
 
-        async def prepare(events: list[Event]) -> None:
-            if encoder.takes_back(events):
-                reader.stop()
+        def encode(events: list[Event], _shared: object) -> bytes:
+            body = encoder.encode(events)
+            if encoder.took_back:  # not at once: the thread may be going through its readers
+                asyncio.get_running_loop().call_soon(reader.stop)
+            return body
 
         response = EventStream(
             self.streams,
             reader,
-            encoder.encode,
+            encode,
             ping=b": ping\n\n",
             first=encoder.frames(),
-            prepare=prepare,
             last=encoder.close,
             left=left,
         )
