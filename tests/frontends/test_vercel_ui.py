@@ -433,7 +433,7 @@ async def test_bad_requests_and_unknown_threads(host, upstream):
     upstream.answer(chat_answer("A"))
     server = await host(model(upstream))
     blob = said("user", "b", "x", PICTURE | {"url": "blob:1"})
-    for messages in ([], [{"role": "user"}], [blob], [said("user", "a b", "x")], [said("user", "u", "")]):
+    for messages in ([], [{"role": "user"}], [blob], [said("user", "u", "x")] * 2, [said("user", "u", "")]):
         refused = await post(server, *messages)
         assert (refused.status_code, refused.headers["content-type"]) == (400, "text/plain; charset=utf-8")
     assert (await server.http.get(f"{API}/t/messages")).json() == []
@@ -443,6 +443,20 @@ async def test_bad_requests_and_unknown_threads(host, upstream):
     assert (await post(server, blob, said("user", "u", "y"))).text.endswith("data: [DONE]\n\n")
     assert (await post(server, message=said("user", "v", "z"), tools={"look": {}})).is_success
     assert sent(upstream)[-2:] == ["A", "z"]
+
+
+async def test_odd_ids_in_the_history_do_not_shut_the_chat(host, upstream):
+    upstream.answer(*map(chat_answer, "ABCDE"))
+    server = await host(model(upstream))
+    twice = [said("assistant", "a", "Old")] * 2
+    past = [said("user", "chats/1 u", "1"), *twice, said("user", "chats/1 v", "2")]
+    for _ in range(2):
+        assert (await post(server, *past)).is_success
+    assert texts(await server.view())[-3:] == ["Old", "2", "B"]
+    await server.run("3", runId="r" * 256)
+    history = (await server.http.get(f"{API}/t/messages")).json()
+    await post(server, *history, history[-1], said("user", "w", "4"))
+    assert sent(upstream)[-5:] == ["2", "B", "3", "C", "4"]
 
 
 async def test_a_thread_is_only_its_owners(host, upstream):

@@ -1,5 +1,6 @@
 """What `useChat` posts, read as a start. Unknown fields and parts are the app's own, and ignored."""
 
+import hashlib
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Any, Literal, TypeVar
@@ -9,6 +10,7 @@ from msgspec import UNSET, Struct
 
 from runwire.model import jsontext
 from runwire.model.errors import Problem
+from runwire.model.ids import answer_id
 from runwire.model.request import (
     Action,
     Caller,
@@ -84,6 +86,10 @@ class ChatRequest(Struct):
         self.messages = [m for m in self.messages or filter(None, [self.message]) if m.role != "system"]
         if not self.messages:
             raise ValueError("`messages` needs a user's message")
+        last = {message.id: message for message in self.messages}
+        for message in self.messages:  # some builds hold a resumed answer twice, and would never be let in again
+            if message.role == "assistant" and last[message.id] is not message:
+                message.id = ""
 
     @property
     def continued(self) -> UiMessage | None:
@@ -121,7 +127,7 @@ def _answers(message: UiMessage) -> Iterator[tuple[str, Any]]:
 
 def _inputs(message: UiMessage, *, is_last: bool) -> list[Input]:
     """An answer is a message for each step, and then its results. The last step has the id, and so is the anchor."""
-    id: str | None = _checked(message.id, Id, "A message's id") if message.id else None
+    id = _logged_id(message.id) if message.id else None
     if message.role == "user":
         return [Input("user", _contents(message.parts, strict=is_last), id)]
     inputs, last = [], None
@@ -135,6 +141,15 @@ def _inputs(message: UiMessage, *, is_last: bool) -> list[Input]:
         return [Input("assistant", [], id)]
     last.id = id
     return inputs
+
+
+def _logged_id(id: str) -> str:
+    """An id that the log cannot keep is known by its digest: to refuse it would be to refuse the chat for good."""
+    try:
+        msgspec.convert(id.removesuffix(answer_id("")), Id)
+    except msgspec.ValidationError:
+        return hashlib.blake2b(id.encode(), digest_size=10).hexdigest()
+    return id
 
 
 def _contents(parts: list[UiPart], *, strict: bool) -> list[Part]:
