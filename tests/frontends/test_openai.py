@@ -20,6 +20,16 @@ def user(text):
     return {"role": "user", "content": text}
 
 
+def assistant(text):
+    return {"role": "assistant", "content": text}
+
+
+def booked(call, text=None):
+    """A call and its result."""
+    made = {"id": call, "type": "function", "function": {"name": "book", "arguments": '{"seat":1}'}}
+    return [assistant(text) | {"tool_calls": [made]}, {"role": "tool", "tool_call_id": call, "content": "done"}]
+
+
 @pytest.fixture
 def sdk(host, cleanup):
     async def start(agents, path="/agents/default"):
@@ -81,6 +91,14 @@ async def test_an_adopted_history_and_sampling_fit_every_model_api(sdk, upstream
     samples(dialect).check_request(upstream.exchanges[0].body)
     assert (done.choices[0].message.content, b"UElD" in upstream.exchanges[0].raw) == ("ok", True)
     assert (b"HALT" in upstream.exchanges[0].raw) == (dialect != "openai-responses")
+
+
+@either_way
+async def test_what_was_said_before_a_call_is_not_said_again(sdk, upstream, stream):
+    upstream.answer(chat_answer("Booked."))
+    _, client = await sdk(model(upstream))
+    done = await complete(client, stream, user("go"), *booked("c", "One moment."), tools=TOOLS)
+    assert done.choices[0].message.content == "Booked."
 
 
 @either_way

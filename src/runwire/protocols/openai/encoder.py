@@ -6,6 +6,7 @@ from runwire.model import events as ev
 from runwire.model.events import Event
 from runwire.model.inputs import is_given
 from runwire.model.jsontext import as_text, dumps, encode
+from runwire.model.tree import Tree
 from runwire.model.view import Interrupt, View
 from runwire.protocols import sse
 from runwire.protocols.openai.request import ASK, question_call_id
@@ -31,14 +32,9 @@ class Completion:
     def whole(self, turn: View) -> Json:
         """For a run that has no `error`."""
         said: dict[str, list[str]] = {"content": [], "reasoning_content": [], "refusal": []}
-        for message in turn.since(turn.runs[-1].seq).messages:
-            if (
-                message.role == "assistant"
-                and not message.namespace
-                and message.seq > max(turn.turn_starts(), default=0)
-            ):
-                for field, texts in said.items():
-                    texts.append("".join(b.text or "" for b in message.blocks if _field(b.kind, b.refusal) == field))
+        for message in turn.messages:
+            for field, texts in said.items():
+                texts.append("".join(b.text or "" for b in message.blocks if _field(b.kind, b.refusal) == field))
         more, reason = self.ending(turn)
         said["content"].append(more.pop("content", ""))
         joined = {field: _BETWEEN_MESSAGES.join(filter(None, texts)) for field, texts in said.items()}
@@ -52,12 +48,7 @@ class Completion:
         calls = [self._asking(question, turn) for question in asked] or [
             _call(call.id, call.name, as_text(call.arguments)) for call in turn.waiting_calls()
         ]
-        blocks = [
-            block
-            for message in turn.since(run.seq).messages
-            if message.role == "assistant" and not message.namespace
-            for block in message.blocks
-        ]
+        blocks = [block for message in turn.messages for block in message.blocks]
         cited = [
             {"url": b.url, "title": b.title or "", "start_index": 0, "end_index": 0}
             for b in blocks
@@ -126,7 +117,7 @@ class Chunks:
                         field.encode(),
                     )
                 return self._flush()
-            case ev.MessageStarted(role="assistant") if not is_given(event):
+            case ev.MessageStarted() if _is_answer(event):
                 self._held[event.message_id] = []
             case ev.BlockStarted() if event.message_id in self._held and (kept_in := _field(event.kind, event.refusal)):
                 self._blocks[event.block_id] = event.message_id, kept_in
@@ -187,6 +178,14 @@ class Chunks:
         return b'%b"choices":[%b]}\n\n' % (self._head, encode({"index": 0, "delta": delta, "finish_reason": reason}))
 
 
+def answered(tree: Tree, run_id: str) -> View:
+    """The run's turn, with only the messages of its answer. The caller's history may be part of the same run."""
+    own = {e.message_id for e in tree.own_events(run_id) if type(e) is ev.MessageStarted and _is_answer(e)}
+    turn = tree.last_turn(run_id)
+    turn.messages = [message for message in turn.messages if message.id in own]
+    return turn
+
+
 def error_of(turn: View) -> ev.Error | None:
     """Why the run, which has ended, is no answer."""
     run = turn.runs[-1]
@@ -198,6 +197,10 @@ def error_of(turn: View) -> ev.Error | None:
 def error_body(code: str, message: str, status: int) -> Json:
     kind = "server_error" if status >= 500 else "invalid_request_error"
     return {"error": {"message": message, "type": kind, "param": None, "code": code}}
+
+
+def _is_answer(started: ev.MessageStarted) -> bool:
+    return started.role == "assistant" and not (started.namespace or is_given(started))
 
 
 def _field(kind: str, is_refusal: bool) -> str | None:

@@ -10,7 +10,8 @@ from starlette.responses import Response
 
 from runwire.model.errors import Problem
 from runwire.model.events import Event, RunFinished
-from runwire.protocols.openai.encoder import Chunks, Completion, error_body, error_of
+from runwire.model.view import View
+from runwire.protocols.openai.encoder import Chunks, Completion, answered, error_body, error_of
 from runwire.protocols.openai.request import ChatRequest
 from runwire.runtime.thread import Reader, Thread
 from runwire.server.frontends.base import Frontend
@@ -77,7 +78,7 @@ class OpenAi(Frontend):
     def _stream(self, thread: Thread, run_id: str, reader: Reader, chunks: Chunks) -> Response:
         async def prepare(events: list[Event]) -> None:
             if any(type(event) is RunFinished for event in events):
-                chunks.turn = await self._turn(thread, run_id)
+                chunks.turn = await self._answered(thread, run_id)
 
         def left() -> None:
             if not chunks.took_back:  # then it was we who gave up, and the history can still get a whole answer
@@ -104,10 +105,13 @@ class OpenAi(Frontend):
                     pass
             finally:
                 leaving.cancel()
-        turn = await self._turn(thread, run_id)
+        turn = await self._answered(thread, run_id)
         if error := error_of(turn):
             return _refuse(Problem(_STATUSES.get(error.code, 502), error.code, error.message))
         return json_response(completion.whole(turn))
+
+    async def _answered(self, thread: Thread, run_id: str) -> View:
+        return await self.runtime.loader(thread).ask(lambda tree: answered(tree, run_id))
 
     async def _models(self, request: Request) -> dict[str, Any]:
         await self.callers.of(request)
