@@ -211,6 +211,14 @@ async def test_closing_cancels_and_a_cancel_is_an_error(sdk, upstream, stream, b
     assert (await server.events(head["id"]))[-1]["status"] == "cancelled"
 
 
+async def test_null_is_the_same_as_absent(sdk, upstream):
+    upstream.answer(chat_answer("A"))
+    _, client = await sdk(model(upstream))
+    part = dict.fromkeys(["refusal", "image_url", "file", "input_audio"]) | {"type": "text", "text": "hi"}
+    await complete(client, False, dict.fromkeys(["name", "tool_calls", "tool_call_id"]) | user([part]))
+    assert sent(upstream) == ["hi"]
+
+
 async def test_models_are_agents(sdk):
     def saying(word):
         async def agent(_):

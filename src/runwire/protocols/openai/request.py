@@ -32,16 +32,16 @@ _PARAMS: dict[str, Any] = {
 
 class ContentPart(Struct):
     type: Literal["text", "refusal", "image_url", "file", "input_audio"]
-    text: str = ""
-    refusal: str = ""
-    image_url: dict[str, Any] | str = ""
-    file: dict[str, Any] = {}
-    input_audio: dict[str, Any] = {}
+    text: str | None = None
+    refusal: str | None = None
+    image_url: dict[str, Any] | str | None = None
+    file: dict[str, Any] | None = None
+    input_audio: dict[str, Any] | None = None
 
 
 class Function(Struct):
     name: str
-    arguments: str = ""
+    arguments: str | None = None
 
 
 class ToolCall(Struct):
@@ -53,7 +53,7 @@ class Message(Struct):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[ContentPart] | None = None
     tool_calls: list[ToolCall] | None = None
-    tool_call_id: str = ""
+    tool_call_id: str | None = None
 
     @property
     def parts(self) -> list[Part]:
@@ -153,8 +153,8 @@ def _name_by_content(inputs: list[Input]) -> None:
         given.id = f"said-{so_far.hexdigest()}" if given.role == "user" else None
 
 
-def _question(call_id: str) -> tuple[str, str] | None:
-    if not call_id.startswith(_ASK_PREFIX):
+def _question(call_id: str | None) -> tuple[str, str] | None:
+    if not (call_id and call_id.startswith(_ASK_PREFIX)):
         return None
     try:
         return _ASKED.decode(base64.urlsafe_b64decode(call_id.removeprefix(_ASK_PREFIX)))
@@ -173,26 +173,27 @@ def _input(message: Message) -> Input | None:
     """Questions and their answers are no part of the conversation that a backend is given."""
     if message.role == "tool":
         media = [part for part in message.parts if not isinstance(part, Text)]
-        result = ToolResult(message.tool_call_id, message.text)
+        result = ToolResult(message.tool_call_id or "", message.text)
         return None if _question(message.tool_call_id) else Input("tool", [result, *media])
     if message.role == "user":
         return Input("user", message.parts)
-    calls = [call for call in message.tool_calls or () if not _question(call.id)]
-    return Input("assistant", message.parts + [PastCall(c.id, c.function.name, c.function.arguments) for c in calls])
+    calls = [PastCall(call.id, call.function.name, call.function.arguments or "") for call in message.tool_calls or ()]
+    return Input("assistant", message.parts + [call for call in calls if not _question(call.tool_call_id)])
 
 
 def _part(part: ContentPart) -> Part:
+    file, audio = part.file or {}, part.input_audio or {}
     try:
         match part.type:
             case "image_url":
                 url = part.image_url.get("url") if isinstance(part.image_url, dict) else part.image_url
                 return msgspec.convert({"url": url}, Image)
             case "file":
-                return msgspec.convert({"url": part.file.get("file_data"), "name": part.file.get("filename")}, File)
+                return msgspec.convert({"url": file.get("file_data"), "name": file.get("filename")}, File)
             case "input_audio":
-                format = str(part.input_audio.get("format")).replace("mp3", "mpeg")
-                return msgspec.convert({"url": f"data:audio/{format};base64,{part.input_audio.get('data', '')}"}, File)
+                format = str(audio.get("format")).replace("mp3", "mpeg")
+                return msgspec.convert({"url": f"data:audio/{format};base64,{audio.get('data', '')}"}, File)
     except msgspec.ValidationError:
         detail = f"A part of type {part.type!r} needs a base64 data: URL or an http(s) URL. File ids are not supported."
         raise Problem(400, "invalid_request", detail) from None
-    return Text(part.text or part.refusal)
+    return Text(part.text or part.refusal or "")
