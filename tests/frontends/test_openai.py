@@ -123,6 +123,30 @@ async def test_a_named_thread_takes_edits_and_lone_messages(sdk, upstream):
     assert (texts(view), len(view["runs"][1]["variants"])) == (["ok", "A", "two", "D", "ok", "E"], 3)
 
 
+async def test_an_app_that_adds_context_to_its_last_message_loses_no_answer(sdk, upstream):
+    upstream.answer(*map(chat_answer, "ABCD"))
+    _, client = await sdk(model(upstream))
+    past = []
+    for word, added, answer in zip("1234", ("", "+", "", "+"), "ABCD", strict=True):
+        await complete(client, False, *past, user(word + added), extra_headers={"X-Thread-Id": "t"})
+        past += [user(word), assistant(answer)]
+    assert sent(upstream) == ["1", "A", "2+", "B", "3", "C", "4+"]
+
+
+async def test_results_whose_run_failed_can_be_sent_again_but_not_changed(sdk, upstream):
+    upstream.answer(calling(("c", "book", {"seat": 1})), sse(chunk(content="Half")), *map(chat_answer, "AB"))
+    _, client = await sdk(model(upstream))
+    named, (call, result) = {"extra_headers": {"X-Thread-Id": "t"}, "tools": TOOLS}, booked("c")
+    await complete(client, False, user("go"), **named)
+    with pytest.raises(openai.InternalServerError):
+        await complete(client, False, user("go"), call, result, **named)
+    with pytest.raises(openai.ConflictError):
+        await complete(client, False, user("go"), call, result | {"content": "forged"}, **named)
+    assert (await complete(client, False, user("go"), call, result, **named)).choices[0].message.content == "A"
+    await complete(client, False, user("go"), call, result, assistant("A"), user("2"), **named)
+    assert sent(upstream) == ["go", None, "done", "A", "2"]
+
+
 @either_way
 async def test_an_approval_and_a_tool_with_no_thread_named(sdk, upstream, stream):
     upstream.answer(calling(("c", "book", {"seat": 1})), chat_answer("Booked."))

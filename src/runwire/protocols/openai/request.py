@@ -115,8 +115,8 @@ class ChatRequest(Struct):
         results = takewhile(lambda message: message.role == "tool", turn)
         inputs = [given for message in said if (given := _input(message))]
         # A lone message may be all that a client ever sends, and then the same words again are a new turn.
-        if thread_id and (is_new or len(inputs) > 1):
-            _name_by_content(inputs)
+        if (thread_id or asked_in) and (is_new or len(inputs) > 1):
+            _name_by_content(inputs, 0 if is_new and thread_id else _last_answered(inputs))
         system = [message.text for message in self.messages if message.role in ("system", "developer")]
         declared = [tool.function for tool in self.tools or () if self.tool_choice != "none"]
         return Start(
@@ -145,12 +145,21 @@ def question_call_id(thread_id: str, interrupt_id: str) -> str:
     return _ASK_PREFIX + base64.urlsafe_b64encode(jsontext.encode([thread_id, interrupt_id])).decode()
 
 
-def _name_by_content(inputs: list[Input]) -> None:
-    """These messages have no ids. With one made of all that leads up to it, a user's message shows its branch."""
+def _last_answered(inputs: list[Input]) -> int:
+    """Where the last turn with an answer begins. A branch from further back would lose the answers in between."""
+    answer = max((n for n, given in enumerate(inputs) if given.role == "assistant"), default=0)
+    return max((n for n, given in enumerate(inputs[:answer]) if given.role == "user"), default=0)
+
+
+def _name_by_content(inputs: list[Input], first: int) -> None:
+    """These messages have no ids. With one made of all that leads up to it, a message shows its branch."""
     so_far = hashlib.blake2b(digest_size=10)
-    for given in inputs:
+    for n, given in enumerate(inputs):
         so_far.update(jsontext.encode([part for part in given.parts if isinstance(part, Text | Media)]))
-        given.id = f"said-{so_far.hexdigest()}" if given.role == "user" else None
+        if n >= first and given.role != "assistant":
+            own = so_far.copy()
+            own.update(jsontext.encode(given.parts) if given.role == "tool" else b"")
+            given.id = f"said-{own.hexdigest()}"
 
 
 def _question(call_id: str | None) -> tuple[str, str] | None:
