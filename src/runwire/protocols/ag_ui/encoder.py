@@ -6,14 +6,13 @@ from runwire.model import events as ev
 from runwire.model.events import Event
 from runwire.model.jsontext import encode
 from runwire.model.view import Run
-from runwire.protocols import sse
+from runwire.protocols import common, sse
 from runwire.protocols.ag_ui import messages
 from runwire.protocols.ag_ui.output import MAX_DELTA, STOCK, Client, Json, present
 from runwire.protocols.ag_ui.transcript import Transcript, standing
 from runwire.protocols.ag_ui.translator import Translator
 
 _OWNS_ACTIVITIES = {"@ag-ui/client": {"authoritativeActivityTypes": None}}
-_CUT = ev.Error("stream_interrupted", "The server ended this stream early. Load the thread again.")
 
 
 class Encoder:
@@ -78,7 +77,7 @@ class Encoder:
         if self._finished:
             return b""
         cut = [ev.ToolFinished(id, "cancelled") for id in self._translator.calls.unsafe()]
-        return self.encode([*cut, ev.RunFinished("failed", error=_CUT)])
+        return self.encode([*cut, ev.RunFinished("failed", error=common.CUT)])
 
     def _replay(self, branch: list[Event]) -> Transcript:
         self._reasoning += self._translator.texts.reasoning

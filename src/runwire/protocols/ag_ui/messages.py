@@ -1,21 +1,20 @@
 """Parts of a thread in AG-UI's forms, each small enough for one of the client's frames."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from runwire.model import jsontext
 from runwire.model.events import InterruptRaised
 from runwire.model.view import Block
+from runwire.protocols import common
 from runwire.protocols.ag_ui.output import Json, present
 from runwire.protocols.ag_ui.request import LEFT_OUT
 
 MAX_FRAME = 9 << 20  # the client throws on a frame above 10 MiB
 _TOO_LARGE = "[Too large for AG-UI. The thread's own view has it.]"
-_NO_RESULT = {"cancelled": "The call was cancelled.", "denied": "The call was denied.", "failure": "The call failed."}
 
 
 def result_text(status: str, result: Any) -> str:
-    text = _NO_RESULT.get(status, "") if result is None else jsontext.as_text(result)
+    text = common.result_text(status, result)
     return _TOO_LARGE if _size(text) > MAX_FRAME else text
 
 
@@ -38,7 +37,7 @@ def question(asked: InterruptRaised, tag: str | None, call: Json | None) -> Json
         message=asked.message,
         toolCallId=asked.tool_call_id,
         responseSchema=asked.schema,
-        expiresAt=asked.expires_at and datetime.fromtimestamp(asked.expires_at / 1000, UTC).isoformat(),
+        expiresAt=asked.expires_at and common.timestamp(asked.expires_at),
         subagentRunId=tag,
         metadata=present(data=asked.data, toolCall=call) or None,
     )

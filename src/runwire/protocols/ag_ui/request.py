@@ -19,8 +19,8 @@ from runwire.model.request import (
     Start,
     Text,
     Tool,
-    ToolResult,
 )
+from runwire.protocols import common
 
 LEFT_OUT = "about:blank"  # stands for media in a history that would be too large with it
 
@@ -133,11 +133,8 @@ def _input(message: Message) -> Input | None:
     if message.role == "tool":
         if not message.tool_call_id:
             raise Problem(400, "invalid_request", f"The tool message {message.id!r} needs a toolCallId.")
-        text = "\n".join(part.text for part in parts if isinstance(part, Text))
-        result = ToolResult(
-            message.tool_call_id, text or message.error or "", "failure" if message.error else "success"
-        )
-        return Input("tool", [result, *(part for part in parts if not isinstance(part, Text))], message.id)
+        error = message.error or ""
+        return common.tool_message(message.id, message.tool_call_id, parts, failed=bool(error), error=error)
     parts = [part for part in parts if part != Text("")]
     if message.role == "assistant":
         parts += [PastCall(call.id, call.function.name, call.function.arguments) for call in message.tool_calls or []]

@@ -6,7 +6,6 @@ A checkpoint's id is a `seq`: of its last message's start, or for a run's end, o
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from runwire.model import events as ev
 from runwire.model.errors import Problem
@@ -14,6 +13,7 @@ from runwire.model.events import Event, Namespace
 from runwire.model.reducer import Reducer
 from runwire.model.tree import Tree, begins_turn, end_of
 from runwire.model.view import View
+from runwire.protocols.common import timestamp
 from runwire.protocols.langgraph import interrupts, messages
 from runwire.protocols.langgraph.messages import Json, Places
 
@@ -114,10 +114,6 @@ def unstarted(thread_id: str) -> Json:
     return _state(thread_id, Checkpoint(0), "", {}) | {"checkpoint": None, "created_at": None}
 
 
-def timestamp(ms: int) -> str:
-    return datetime.fromtimestamp(ms / 1000, UTC).isoformat()
-
-
 def _id(seq: int) -> str:
     return f"{seq:012}"  # the hook sorts them as text
 
@@ -143,7 +139,7 @@ def _outcome(view: View, places: Places) -> Json:
     if run.status == "running":
         return {"next": None}  # one hook shows a node here as a breakpoint; the other takes [] for an idle thread
     if run.error:
-        return {"tasks": [_task(run.id, "agent") | {"error": {"error": run.error.code, "message": run.error.message}}]}
+        return {"tasks": [_task(run.id, "agent") | {"error": messages.error(run.error)}]}
     shown = [wait.shown() | {"namespace": places[wait.namespace]} for wait in waiting]
     task = _task(run.id, "agent") | {"interrupts": shown}
     return {"next": ["agent"], "tasks": [task], "interrupts": shown} if shown else {}

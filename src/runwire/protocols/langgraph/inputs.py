@@ -8,7 +8,8 @@ from msgspec import Struct
 from runwire.model.errors import Problem
 from runwire.model.events import Role
 from runwire.model.jsontext import as_text
-from runwire.model.request import File, Id, Image, Input, Part, PastCall, Text, ToolResult
+from runwire.model.request import File, Id, Image, Input, Part, PastCall, Text
+from runwire.protocols import common
 
 _ROLES: dict[str, Role] = {"human": "user", "user": "user", "ai": "assistant", "assistant": "assistant", "tool": "tool"}
 _DROPPED = ("system", "developer", "remove")  # the server owns the prompt and the history
@@ -85,10 +86,8 @@ def _input(message: Message) -> Input | None:
     if _ROLES[kind] == "tool":
         if not message.tool_call_id:
             raise Problem(400, "invalid_request", "A tool message needs a tool_call_id.")
-        text = "\n".join(part.text for part in parts if isinstance(part, Text))
-        result = ToolResult(message.tool_call_id, text, "failure" if message.status == "error" else "success")
-        parts = [result, *(part for part in parts if not isinstance(part, Text))]
-    elif _ROLES[kind] == "assistant":
+        return common.tool_message(message.id, message.tool_call_id, parts, failed=message.status == "error")
+    if _ROLES[kind] == "assistant":
         for call in message.tool_calls or ():
             function = call.function or Function(call.name, as_text(call.args))
             parts.append(PastCall(call.id, function.name, function.arguments))

@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from runwire.model.events import Namespace
-from runwire.model.jsontext import as_text
+from runwire.model.events import Error, Namespace
 from runwire.model.view import Block, Message, Subagent, ToolCall, View
+from runwire.protocols import common
 
 Json = dict[str, Any]
 
 OWN_KEYS = ("messages", "__interrupt__")  # of `values`; the rest is the shared state
-_NO_RESULT = {"cancelled": "The call was cancelled.", "denied": "The call was denied.", "failure": "The call failed."}
 
 
 class Places(dict[Namespace, Namespace]):
@@ -101,11 +100,11 @@ def arguments(call: ToolCall) -> Json:
 
 
 def result_id(call: ToolCall) -> str:
-    return call.result_message_id or f"{call.id}~result"
+    return common.result_id(call.id, call.result_message_id)
 
 
 def result_text(call: ToolCall) -> str:
-    return _NO_RESULT.get(call.status, "") if call.result is None else as_text(call.result)
+    return common.result_text(call.status, call.result)
 
 
 def result(call: ToolCall, places: Places) -> Json:
@@ -116,3 +115,7 @@ def result(call: ToolCall, places: Places) -> Json:
     if place := places.by_call.get(call.id):
         shown["artifact"] = {"checkpoint_ns": "|".join(place)}
     return shown
+
+
+def error(fault: Error) -> Json:
+    return {"error": fault.code, "message": fault.message}

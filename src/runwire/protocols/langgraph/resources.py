@@ -2,8 +2,8 @@
 
 from runwire.model import events as ev
 from runwire.model.tree import Tree
-from runwire.protocols.langgraph import checkpoints
-from runwire.protocols.langgraph.checkpoints import timestamp
+from runwire.protocols.common import timestamp
+from runwire.protocols.langgraph import checkpoints, messages
 from runwire.protocols.langgraph.messages import Json
 
 _STATUSES = {"running": "running", "complete": "success", "failed": "error"}
@@ -27,9 +27,13 @@ def output(tree: Tree, thread_id: str, run_id: str) -> Json:
     """What a client that waits for a run is given."""
     [state] = checkpoints.states(tree, thread_id, checkpoints.of_run(tree, run_id)[-1:])
     if error := tree.run(run_id).error:
-        return {"__error__": {"error": error.code, "message": error.message}}
+        return failure(error)
     values: Json = state["values"]
     return values | ({"__interrupt__": state["interrupts"]} if state["interrupts"] else {})
+
+
+def failure(error: ev.Error) -> Json:
+    return {"__error__": messages.error(error)}
 
 
 def thread(id: str, metadata: Json, status: str = "idle", created_at: int = 0, updated_at: int = 0) -> Json:

@@ -7,7 +7,7 @@ from runwire.model import events as ev
 from runwire.model.events import Namespace
 from runwire.model.jsontext import encode
 from runwire.model.view import Message, ToolCall
-from runwire.protocols import sse
+from runwire.protocols import common, sse
 from runwire.protocols.langgraph import messages
 from runwire.protocols.langgraph.interrupts import Wait
 from runwire.protocols.langgraph.messages import Json
@@ -37,8 +37,7 @@ class RunStream(Narrator):
 
     def close(self) -> bytes:
         """The hook takes a stream that just stops for a success."""
-        error = ev.Error("stream_interrupted", "The server ended this stream early. Load the thread again.")
-        return b"" if self._finished else _frame("error", _error(error)) + b"\n"
+        return b"" if self._finished else _frame("error", messages.error(common.CUT)) + b"\n"
 
     def _end_event(self, is_wanted: bool, *, is_stored: bool) -> None:
         """Only an event's last frame has its id, so that a client that resumes has missed none."""
@@ -69,7 +68,7 @@ class RunStream(Narrator):
         for mode in ("updates", "values") if waiting else ():
             if self._wants(mode, ()):
                 self._send(mode, (), {"__interrupt__": [wait.shown() for wait in waiting]})
-        self._frames.append(_frame("error", _error(event.error)) if event.error else _frame("end", None))
+        self._frames.append(_frame("error", messages.error(event.error)) if event.error else _frame("end", None))
         self._finished = True
 
     def _block_began(self, piece: Piece, content: Json | None) -> None:
@@ -154,7 +153,3 @@ class RunStream(Narrator):
 def _frame(name: str, data: object) -> bytes:
     """Without the blank line that ends it."""
     return b"event: %b\ndata: %b\n" % (name.encode(), sse.escape(encode(data)))
-
-
-def _error(error: ev.Error) -> Json:
-    return {"error": error.code, "message": error.message}

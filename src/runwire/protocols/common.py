@@ -1,0 +1,31 @@
+"""What the frontend protocols say and read alike."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from runwire.model.events import Error
+from runwire.model.jsontext import as_text
+from runwire.model.request import Input, Part, Text, ToolResult
+
+CUT = Error("stream_interrupted", "The server ended this stream early. Load the thread again.")
+_NO_RESULT = {"cancelled": "The call was cancelled.", "denied": "The call was denied.", "failure": "The call failed."}
+
+
+def result_text(status: str, result: Any) -> str:
+    return _NO_RESULT.get(status, "") if result is None else as_text(result)
+
+
+def result_id(call_id: str, message_id: str | None) -> str:
+    """Not every result has a message in the log."""
+    return message_id or f"{call_id}~result"
+
+
+def tool_message(id: str | None, call_id: str, parts: list[Part], *, failed: bool, error: str = "") -> Input:
+    """A client's result is its text, or else its `error`. Any media follow it."""
+    text = "\n".join(part.text for part in parts if isinstance(part, Text))
+    result = ToolResult(call_id, text or error, "failure" if failed else "success")
+    return Input("tool", [result, *(part for part in parts if not isinstance(part, Text))], id)
+
+
+def timestamp(ms: int) -> str:
+    return datetime.fromtimestamp(ms / 1000, UTC).isoformat()
