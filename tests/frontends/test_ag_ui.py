@@ -191,3 +191,16 @@ def test_a_subagents_text_and_a_status_line_cost_no_more_than_their_length():
 
     for kind, namespace in (("text", RESEARCH), ("status", ())):
         assert size(kind, namespace, 4000) < 4.1 * size(kind, namespace, 1000)
+
+
+async def test_a_backends_ids_of_any_form_can_be_sent_back(host, upstream, open_page):
+    said = {"type": "TEXT_MESSAGE_CHUNK", "messageId": "a b/c" * 100, "delta": "A"}
+    upstream.answer(*[ag_ui_run(said)] * 3)
+    server = await host(Remote(dialect="ag-ui", url=upstream.url))
+    page = await open_page(server)
+    await page.run(user("1"))
+    messages = [*(await page.run(user("2")))["messages"][:2], user("3")]
+    other = await server.http.post(
+        "/agents/default/langgraph/threads/t/runs/wait", json={"input": {"messages": messages}}
+    )
+    assert [message["content"] for message in other.json()["messages"]] == ["1", "A", "3", "A"]

@@ -1,11 +1,15 @@
 """What the frontend protocols say and read alike."""
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Annotated, Any
+
+from msgspec import Meta
 
 from runwire.model.events import Error
 from runwire.model.jsontext import as_text
 from runwire.model.request import Input, Part, Text, ToolResult
+
+MessageId = Annotated[str, Meta(min_length=1)]  # clients send back the ids that backends chose, whatever their form
 
 CUT = Error("stream_interrupted", "The server ended this stream early. Load the thread again.")
 _NO_RESULT = {"cancelled": "The call was cancelled.", "denied": "The call was denied.", "failure": "The call failed."}

@@ -58,7 +58,7 @@ class ToolCall(Wire):
 
 
 class Message(Wire):
-    id: Id
+    id: common.MessageId
     role: Literal["user", "assistant", "tool", "system", "developer", "reasoning", "activity"]
     content: str | list[ContentPart] | dict[str, Any] | None = None
     tool_calls: list[ToolCall] | None = None

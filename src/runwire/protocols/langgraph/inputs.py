@@ -8,7 +8,7 @@ from msgspec import Struct
 from runwire.model.errors import Problem
 from runwire.model.events import Role
 from runwire.model.jsontext import as_text
-from runwire.model.request import File, Id, Image, Input, Part, PastCall, Text
+from runwire.model.request import File, Image, Input, Part, PastCall, Text
 from runwire.protocols import common
 
 _ROLES: dict[str, Role] = {"human": "user", "user": "user", "ai": "assistant", "assistant": "assistant", "tool": "tool"}
@@ -49,7 +49,7 @@ class Message(Struct):
     content: str | list[str | ContentBlock] | None = None
     type: str | None = None
     role: str | None = None
-    id: Id | None = None
+    id: common.MessageId | None = None
     tool_calls: list[Call] | None = None
     tool_call_id: str | None = None
     status: str | None = None
