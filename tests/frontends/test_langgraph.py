@@ -15,6 +15,7 @@ from runwire.protocols.langgraph.channels import Channels, EventsRequest
 from runwire.protocols.langgraph.run_stream import RunStream, Wanted
 from tests.conversations.helpers import BOOK, calling, model, model_agent, sent
 from tests.dialects.test_any_dialect import samples
+from tests.support.ag_ui import ag_ui_run
 from tests.support.gateway import assert_problem
 from tests.support.hosting import hosting
 from tests.support.streams import chat_answer, chunk, events_of, recordings, sse
@@ -346,3 +347,22 @@ def test_recordings_give_the_same_frames_however_they_are_batched(dialect):
             if message.role == "assistant" and not message.namespace:
                 own = [chunk["content"] for chunk in chunks if chunk["id"] == message.id]
                 assert "".join(c if isinstance(c, str) else c[0].get("text", "") for c in own) == message.text
+
+
+async def test_a_subagent_starts_again_under_the_same_id(sdk, upstream):
+    def turn(call, *inside):
+        return ag_ui_run(
+            {"type": "TOOL_CALL_CHUNK", "toolCallId": call, "toolCallName": "task", "delta": "{}"},
+            {"type": "SUBAGENT_STARTED", "subagentRunId": "1", "name": "outer", "parentToolCallId": call},
+            *inside,
+            {"type": "SUBAGENT_FINISHED", "subagentRunId": "1"},
+            {"type": "TOOL_CALL_RESULT", "toolCallId": call, "messageId": f"{call}r", "content": "done"},
+        )
+
+    inner = {"subagentRunId": "2", "parentSubagentRunId": "1", "name": "inner"}
+    upstream.answer(turn("a", inner | {"type": "SUBAGENT_STARTED"}, inner | {"type": "SUBAGENT_FINISHED"}), turn("b"))
+    _, client = await sdk(Remote(dialect="ag-ui", url=upstream.url))
+    await client.runs.wait("t", "a", input=saying("1"))
+    parts = [part async for part in client.runs.stream("t", "a", input=saying("2"), stream_subgraphs=True)]
+    live, loaded = parts[-2].data["messages"][-1], (await client.threads.get_state("t"))["values"]["messages"][-1]
+    assert live["artifact"] == loaded["artifact"] == {"checkpoint_ns": "tools:b"}

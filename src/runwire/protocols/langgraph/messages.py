@@ -18,13 +18,12 @@ class Places(dict[Namespace, Namespace]):
     def __init__(self, subagents: Iterable[Subagent] = ()) -> None:
         super().__init__({(): ()})
         self.by_call: dict[str, Namespace] = {}
-        for subagent in subagents:
+        self._first: dict[str, Namespace] = {}  # the first subagent of each call
+        for subagent in sorted(subagents, key=lambda own: len(own.namespace)):  # one that starts again is listed last
             self.add(subagent.namespace, subagent.tool_call_id)
 
     def add(self, namespace: Namespace, call_id: str | None) -> None:
-        if namespace in self:
-            return
-        is_first = call_id is not None and call_id not in self.by_call
+        is_first = call_id is not None and self._first.setdefault(call_id, namespace) == namespace
         step = f"tools:{call_id}" if is_first else namespace[-1]
         self[namespace] = (*self[namespace[:-1]], "".join(c if c.isprintable() and c != "|" else "-" for c in step))
         if call_id and is_first:
