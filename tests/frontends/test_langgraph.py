@@ -366,3 +366,22 @@ async def test_a_subagent_starts_again_under_the_same_id(sdk, upstream):
     parts = [part async for part in client.runs.stream("t", "a", input=saying("2"), stream_subgraphs=True)]
     live, loaded = parts[-2].data["messages"][-1], (await client.threads.get_state("t"))["values"]["messages"][-1]
     assert live["artifact"] == loaded["artifact"] == {"checkpoint_ns": "tools:b"}
+
+
+async def test_a_result_sent_again_with_its_checkpoint_starts_no_second_run(sdk, upstream):
+    upstream.answer(calling(("c", "book", {"seat": 1})), chat_answer("Booked."), chat_answer("Twice."))
+    server, client = await sdk(model_agent(upstream, client_tools=[BOOK]))
+    await client.runs.wait("t", "a", input=saying("go"))
+    asking = await client.threads.get_state("t")
+    body = {"command": {"resume": {"c": "done"}}, "checkpoint": asking["checkpoint"]}
+    await client.runs.wait("t", "a", **body)
+    assert_problem(await server.http.post(f"{BASE}/threads/t/runs", json=body), 409, "nothing_to_resume")
+    assert "__interrupt__" not in await client.runs.join("t", asking["metadata"]["run_id"])
+
+
+async def test_the_first_checkpoint_is_done_again(sdk, upstream):
+    upstream.answer(*map(chat_answer, "AB"))
+    _, client = await sdk(model(upstream))
+    await client.runs.wait("t", "a", input=saying("go"))
+    *_, first = await client.threads.get_history("t")
+    assert contents(await client.runs.wait("t", "a", checkpoint=first["checkpoint"])) == ["go", "B"]

@@ -105,9 +105,14 @@ def states(tree: Tree, thread_id: str, points: list[Checkpoint], place: Namespac
         if point.message_id:
             state |= {"next": ["agent"], "tasks": _subgraphs(tree, point)}
         elif point.run_id and not place:
-            state |= _outcome(view, places)
+            state |= _outcome(tree, view, places)
         found.append(state)
     return found
+
+
+def waits(tree: Tree, view: View) -> list[interrupts.Wait]:
+    """Once another run has followed, a checkpoint waits for nothing."""
+    return interrupts.waits(view) if view.runs and not tree.children(view.runs[-1].id) else []
 
 
 def unstarted(thread_id: str) -> Json:
@@ -134,13 +139,13 @@ def _state(thread_id: str, point: Checkpoint, place: str, values: Json) -> Json:
     }
 
 
-def _outcome(view: View, places: Places) -> Json:
-    run, waiting = view.runs[-1], interrupts.waits(view)
+def _outcome(tree: Tree, view: View, places: Places) -> Json:
+    run = view.runs[-1]
     if run.status == "running":
         return {"next": None}  # one hook shows a node here as a breakpoint; the other takes [] for an idle thread
     if run.error:
         return {"tasks": [_task(run.id, "agent") | {"error": messages.error(run.error)}]}
-    shown = [wait.shown() | {"namespace": places[wait.namespace]} for wait in waiting]
+    shown = [wait.shown() | {"namespace": places[wait.namespace]} for wait in waits(tree, view)]
     task = _task(run.id, "agent") | {"interrupts": shown}
     return {"next": ["agent"], "tasks": [task], "interrupts": shown} if shown else {}
 

@@ -76,8 +76,8 @@ class RunRequest(Struct):
             _resume(start, tree, point, command.resume)
         elif start.inputs:
             _say(start, tree, point)
-        elif point.run_id and not given.get("messages"):
-            start.retry = _again(tree, point, point.run_id)
+        elif tree.starts and not given.get("messages"):
+            start.retry = _again(tree, point)
         else:
             raise nothing_new()
         # What goes on with a run of this agent keeps that run's tools and context, which these clients do not resend.
@@ -95,7 +95,7 @@ def _resume(start: Start, tree: Tree, point: Checkpoint, resume: Any) -> None:
     if start.inputs:
         raise Problem(400, "invalid_request", "Send either messages or a resume, not both.")
     [view] = checkpoints.views(tree, [point])
-    waiting = interrupts.waits(view)
+    waiting = checkpoints.waits(tree, view)
     given = resume.replies if isinstance(resume, ById) else interrupts.by_id(resume, waiting, tree.ids)
     replies = interrupts.replies_to(waiting, given)
     start.answers, start.inputs = replies.answers, replies.results
@@ -116,9 +116,9 @@ def _from_the_user(messages: list[Input]) -> list[Input]:
     raise nothing_new()
 
 
-def _again(tree: Tree, point: Checkpoint, run_id: str) -> Retry:
+def _again(tree: Tree, point: Checkpoint) -> Retry:
     """With no input, what followed the checkpoint is done again. If nothing did, its run is continued."""
+    run_id, later = point.run_id or "", tree.children(point.run_id)
     if point.message_id:
         return Retry(run_id, point.message_id)
-    later = tree.children(run_id)
     return Retry(later[-1]) if later else Retry(run_id, continues=True)
