@@ -7,7 +7,7 @@ import httpx
 import pytest
 from langgraph_sdk import get_client
 
-from runwire import Remote, Runwire
+from runwire import Agent, Remote, Runwire
 from runwire.dialects import registry
 from runwire.model.reducer import fold
 from runwire.model.tree import Tree
@@ -150,11 +150,12 @@ async def test_strategies_for_a_busy_thread(sdk, upstream):
     assert (await client.runs.get("t", first["run_id"]))["status"] == "interrupted"
 
 
+@pytest.mark.parametrize("route", ["stream", "wait"])
 @pytest.mark.parametrize(("on_disconnect", "status"), [("cancel", "cancelled"), ("continue", "complete")])
-async def test_closing_the_stream(host, upstream, on_disconnect, status):
+async def test_closing_the_stream(host, upstream, route, on_disconnect, status):
     server = await host(model(upstream))
     body = {"input": saying("go"), "on_disconnect": on_disconnect}
-    async with server.stream("POST", f"{BASE}/threads/t/runs/stream", json=body):
+    async with server.stream("POST", f"{BASE}/threads/t/runs/{route}", json=body):
         exchange = await upstream.next()
     await server.view()
     await exchange.closed.wait() if on_disconnect == "cancel" else exchange.finish("A")
@@ -385,3 +386,12 @@ async def test_the_first_checkpoint_is_done_again(sdk, upstream):
     await client.runs.wait("t", "a", input=saying("go"))
     *_, first = await client.threads.get_history("t")
     assert contents(await client.runs.wait("t", "a", checkpoint=first["checkpoint"])) == ["go", "B"]
+
+
+async def test_waiting_for_a_run_counts_as_reading_it(sdk):
+    async def slow(run):
+        await asyncio.sleep(2.2)  # unread runs are looked for once a second
+        return "done"
+
+    _, client = await sdk(Agent(slow, unread_timeout=0.1))
+    assert contents(await client.runs.wait("t", "a", input=saying("go"))) == ["go", "done"]

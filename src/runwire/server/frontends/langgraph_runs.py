@@ -1,5 +1,6 @@
 """Runs and run streams, for LangGraph's clients."""
 
+from functools import partial
 from itertools import islice
 from urllib.parse import quote
 
@@ -8,15 +9,17 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
-from runwire.model.events import RunFinished
+from runwire.model.events import Event, RunFinished
+from runwire.model.jsontext import encode
 from runwire.model.request import Count
 from runwire.model.tree import Tree
+from runwire.protocols.common import CUT
 from runwire.protocols.langgraph import resources
 from runwire.protocols.langgraph.messages import Json
 from runwire.protocols.langgraph.request import RunRequest
 from runwire.protocols.langgraph.run_stream import MODES, RunStream, Wanted
 from runwire.runtime.starting import Started
-from runwire.runtime.thread import Thread
+from runwire.runtime.thread import Reader, Thread
 from runwire.server.frontends.langgraph_base import PING, THREAD, Routes
 from runwire.server.http import json_response, read_query
 from runwire.server.native import last_event_id
@@ -40,6 +43,10 @@ class JoinQuery(Struct):
     cancel_on_disconnect: bool = False
 
 
+class _Awaited(EventStream):
+    media_type = "application/json"
+
+
 class Runs(Routes):
     def operations(self) -> list[Operation]:
         return [
@@ -49,7 +56,7 @@ class Runs(Routes):
             Operation("GET", f"{THREAD}/runs", self.list_runs, answer=list[Json], query=RunsQuery),
             Operation("GET", _RUN, self.get_run, answer=Json),
             Operation("GET", f"{_RUN}/stream", self.join_stream, events=Json, query=JoinQuery),
-            Operation("GET", f"{_RUN}/join", self.join_run, answer=Json),
+            Operation("GET", f"{_RUN}/join", self.join_run, answer=Json, query=JoinQuery),
             Operation("POST", f"{_RUN}/cancel", self.interrupt_run, 204),
         ]
 
@@ -68,8 +75,8 @@ class Runs(Routes):
 
     async def wait_for_run(self, request: Request) -> Response:
         """Start a run, and answer with the values at its end."""
-        _, started, run_id = await self._begin(request)
-        return await self._output(started.thread, run_id)
+        given, started, run_id = await self._begin(request)
+        return await self._output(started.thread, run_id, given.on_disconnect == "cancel")
 
     async def list_runs(self, request: Request) -> Response:
         """A thread's runs, newest first."""
@@ -97,8 +104,8 @@ class Runs(Routes):
 
     async def join_run(self, request: Request) -> Response:
         """Wait for a run, and answer with the values at its end."""
-        *_, thread = await self._thread(request)
-        return await self._output(thread, request.path_params["runId"])
+        (*_, thread), query = await self._thread(request), read_query(request, JoinQuery)
+        return await self._output(thread, request.path_params["runId"], query.cancel_on_disconnect)
 
     async def interrupt_run(self, request: Request) -> Response:
         """Stop a run, keeping its output."""
@@ -120,11 +127,7 @@ class Runs(Routes):
         tree = await self._tree(thread)
         encoder = RunStream(wanted, _short_of_the_end(tree, run_id, after))
         encoder.tree = tree
-
-        def left() -> None:
-            if cancels and thread.run and thread.run.id == started.run_id:
-                thread.run.stop()
-
+        left = partial(thread.stop_run, run_id) if cancels and started.run_id else None
         reader = started.reader(self.runtime.log, tree.starts[run_id].seq - 1, run_id)
         response = EventStream(self.streams, reader, encoder.encode, ping=PING, last=encoder.close, left=left)
         response.headers["Content-Location"] = path = _path(thread, run_id)
@@ -135,10 +138,26 @@ class Runs(Routes):
     async def _run(self, thread: Thread, run_id: str) -> Json:
         return await self.runtime.loader(thread).ask(lambda tree: resources.run(tree, thread.id, run_id))
 
-    async def _output(self, thread: Thread, run_id: str) -> Response:
-        if thread.run and thread.run.id == run_id:
-            await thread.run.ended.wait()
-        return json_response(resources.output(await self._tree(thread), thread.id, run_id))
+    async def _output(self, thread: Thread, run_id: str, cancels: bool) -> Response:
+        """Whoever waits is one of the run's readers, and gets blank lines as heartbeats."""
+        if not (thread.run and thread.run.id == run_id):
+            return json_response(resources.output(await self._tree(thread), thread.id, run_id))
+        output = resources.failure(CUT)
+
+        async def prepare(events: list[Event]) -> None:
+            nonlocal output
+            if any(type(event) is RunFinished for event in events):
+                output = resources.output(await self._tree(thread), thread.id, run_id)
+
+        return _Awaited(
+            self.streams,
+            Reader(self.runtime.log, thread, thread.seq, run=run_id),
+            lambda _events, _shared: b"",
+            ping=b"\n",
+            prepare=prepare,
+            last=lambda: encode(output),
+            left=partial(thread.stop_run, run_id) if cancels else None,
+        )
 
 
 def _wanted(given: RunRequest) -> Wanted:
