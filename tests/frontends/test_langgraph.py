@@ -395,3 +395,14 @@ async def test_waiting_for_a_run_counts_as_reading_it(sdk):
 
     _, client = await sdk(Agent(slow, unread_timeout=0.1))
     assert contents(await client.runs.wait("t", "a", input=saying("go"))) == ["go", "done"]
+
+
+async def test_catching_up_folds_a_branch_once_and_not_for_each_run(host, monkeypatch):
+    server, folds, history = await host(busy), [], Tree.history
+    for n in range(6):
+        await server.run(str(n))
+    monkeypatch.setattr(Tree, "history", lambda tree, start: folds.append(start) or history(tree, start))
+    wanted = {"channels": ["values"], "depth": 0, "since": 0}
+    async with server.stream("POST", f"{BASE}/threads/t/stream/events", json=wanted) as feed:
+        await feed.until(lambda event: len(event["params"]["data"]["messages"]) == 24)
+    assert len(folds) == 1

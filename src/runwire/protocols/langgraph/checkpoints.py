@@ -92,9 +92,8 @@ def views(tree: Tree, points: list[Checkpoint]) -> Iterator[View]:
         yield reducer.view()
 
 
-def states(tree: Tree, thread_id: str, points: list[Checkpoint], place: Namespace = ()) -> list[Json]:
+def states(tree: Tree, thread_id: str, points: list[Checkpoint], place: Namespace = ()) -> Iterator[Json]:
     """With a `place`, a subagent's, at those of the checkpoints that have it."""
-    found = []
     for point, view in zip(points, views(tree, points), strict=True):
         places = Places(view.subagents)
         namespace = next((own for own, shown in places.items() if shown == place), None)
@@ -106,8 +105,7 @@ def states(tree: Tree, thread_id: str, points: list[Checkpoint], place: Namespac
             state |= {"next": ["agent"], "tasks": _subgraphs(tree, point)}
         elif point.run_id and not place:
             state |= _outcome(tree, view, places)
-        found.append(state)
-    return found
+        yield state
 
 
 def waits(tree: Tree, view: View) -> list[interrupts.Wait]:

@@ -37,6 +37,7 @@ class Narrator:
         self._seq = self._time = self._quiet_at = 0
         self._out: list[bytes] = []
         self._reducer = Reducer()
+        self._folded: str | None = None  # the run that `_reducer` ends in, if it began in this batch
         self._places = Places()
         self._points: list[checkpoints.Checkpoint] = []
         self._opening_ends = 0
@@ -64,7 +65,7 @@ class Narrator:
             for namespace in self._changed:
                 self._values(namespace)
             self._end_event(True, is_stored=False)
-        self.tree = None
+        self.tree = self._folded = None
         if self.run_id is None:
             self._reducer = Reducer()
         out, self._out = self._out, []
@@ -73,7 +74,9 @@ class Narrator:
     def _begin(self, started: ev.RunStarted) -> None:
         assert self.tree, "the reader loads the thread before a run's start"
         own = self.tree.own_events(started.run_id)
-        self.run_id, self._reducer = started.run_id, self.tree.history(started)
+        if not self._folded or started.parent_run_id != self._folded or started.retry_of:
+            self._reducer = self.tree.history(started)
+        self.run_id = self._folded = started.run_id
         self._places = Places(self._reducer.view().subagents)
         self._points = checkpoints.of_run(self.tree, started.run_id)
         self._opening_ends = _end_of_opening(own)

@@ -1,5 +1,6 @@
 """Threads, their state and their history, for LangGraph's clients."""
 
+import asyncio
 import re
 import uuid
 from collections.abc import AsyncIterator
@@ -8,10 +9,10 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import Response, StreamingResponse
 
 from runwire.model.errors import Problem
-from runwire.model.jsontext import as_text
+from runwire.model.jsontext import as_text, encode
 from runwire.model.request import Caller, Count, Id, Labels
 from runwire.protocols.langgraph import checkpoints, resources
 from runwire.protocols.langgraph.messages import Json
@@ -113,7 +114,7 @@ class Threads(Routes):
         threads = [_thread(head) for head in found[query.offset :]]
         for shown in threads if not query.select or {"values", "interrupts"} & {*query.select} else ():
             shown |= resources.contents(await self._state(await self.runtime.thread(shown["thread_id"], caller)))
-        return json_response([{key: shown.get(key) for key in query.select or shown} for shown in threads])
+        return _long_list([{key: shown.get(key) for key in query.select or shown} for shown in threads])
 
     async def get_thread(self, request: Request) -> Response:
         """A thread, with its values."""
@@ -160,13 +161,17 @@ class Threads(Routes):
         if before := (before.configurable or before).checkpoint_id if isinstance(before, Cursor) else before:
             points = points[: points.index(checkpoints.find(tree, before))]
         points = checkpoints.current_first(points[::-1][: 1 if place else min(query.limit, _MAX_STATES)])
-        return json_response(checkpoints.states(tree, thread.id, points[::-1], place)[::-1])
+        states = []
+        for state in checkpoints.states(tree, thread.id, points[::-1], place):
+            states.append(state)
+            await asyncio.sleep(0)
+        return _long_list(states[::-1])
 
     async def _state(self, thread: Thread, at: Reference | None = None) -> Json:
         tree = await self._tree(thread)
         point = checkpoints.find(tree, at.checkpoint_id if at else None)
-        found = checkpoints.states(tree, thread.id, [point], _place(at)) if tree.starts else []
-        return found[0] if found else checkpoints.unstarted(thread.id)
+        found = next(checkpoints.states(tree, thread.id, [point], _place(at)), None) if tree.starts else None
+        return found or checkpoints.unstarted(thread.id)
 
     async def _described(self, thread: Thread, caller: Caller) -> Json:
         if thread.seq and (head := await self.runtime.log.head(thread.id)):
@@ -184,6 +189,19 @@ class Threads(Routes):
         key = caller.owner, thread.id
         if event := relabelled(None, Labels(metadata=self.unlogged.metadata.get(key, {}) | (metadata or {}))):
             self.unlogged.metadata.put(key, event.metadata or {})
+
+
+def _long_list(items: list[Json]) -> Response:
+    """Each holds a whole conversation, so they are encoded one at a time, with other work in between."""
+
+    async def body() -> AsyncIterator[bytes]:
+        yield b"["
+        for n, item in enumerate(items):
+            yield (b"," if n else b"") + encode(item)
+            await asyncio.sleep(0)
+        yield b"]"
+
+    return StreamingResponse(body(), headers={"Cache-Control": "no-store"}, media_type="application/json")
 
 
 def _thread(head: Head) -> Json:
