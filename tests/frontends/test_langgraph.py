@@ -406,3 +406,13 @@ async def test_catching_up_folds_a_branch_once_and_not_for_each_run(host, monkey
     async with server.stream("POST", f"{BASE}/threads/t/stream/events", json=wanted) as feed:
         await feed.until(lambda event: len(event["params"]["data"]["messages"]) == 24)
     assert len(folds) == 1
+
+
+async def test_metadata_before_the_first_run_is_its_callers_and_can_be_removed(host):
+    server = await host(busy, by_header)
+
+    async def patch(user, **metadata):
+        answer = await server.http.patch(f"{BASE}/threads/t", json={"metadata": metadata}, headers={"x-user": user})
+        return answer.json()["metadata"]
+
+    assert [await patch("ada", a=1), await patch("bob"), await patch("ada", a=None)] == [{"a": 1}, {}, {}]

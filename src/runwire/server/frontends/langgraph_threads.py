@@ -187,8 +187,10 @@ class Threads(Routes):
 
     def _label_unstored(self, thread: Thread, caller: Caller, metadata: Json | None) -> None:
         key = caller.owner, thread.id
-        if event := relabelled(None, Labels(metadata=self.unlogged.metadata.get(key, {}) | (metadata or {}))):
-            self.unlogged.metadata.put(key, event.metadata or {})
+        event = relabelled(None, Labels(metadata=self.unlogged.metadata.get(key, {}) | (metadata or {})))
+        self.unlogged.metadata.pop(key, None)
+        if event and event.metadata:
+            self.unlogged.metadata.put(key, event.metadata)
 
 
 def _long_list(items: list[Json]) -> Response:
