@@ -204,3 +204,23 @@ async def test_a_backends_ids_of_any_form_can_be_sent_back(host, upstream, open_
         "/agents/default/langgraph/threads/t/runs/wait", json={"input": {"messages": messages}}
     )
     assert [message["content"] for message in other.json()["messages"]] == ["1", "A", "3", "A"]
+
+
+async def test_stand_ins_let_a_huge_thread_open_and_never_replace_what_is_stored(host, open_page):
+    huge = "x" * (11 << 20)
+
+    async def save(text):
+        return "saved"
+
+    async def agent(run):
+        if run.input == "save":
+            await run.call(save, text=huge)
+
+    server = await host(agent)
+    await server.run("save")
+    await server.run([{"kind": "text", "text": huge}, {"kind": "text", "text": "!"}])
+    page = await open_page(server)
+    assert "Too large" in str((await page.run())["messages"][-1])
+    await page.run(user("next"))
+    assert len((await server.view())["runs"]) == 3
+    assert "Too large" not in str(await server.events())

@@ -7,19 +7,18 @@ from runwire.model.events import InterruptRaised
 from runwire.model.view import Block
 from runwire.protocols import common
 from runwire.protocols.ag_ui.output import Json, present
-from runwire.protocols.ag_ui.request import LEFT_OUT
+from runwire.protocols.ag_ui.request import LEFT_OUT, TOO_LARGE
 
 MAX_FRAME = 9 << 20  # the client throws on a frame above 10 MiB
-_TOO_LARGE = "[Too large for AG-UI. The thread's own view has it.]"
 
 
 def result_text(status: str, result: Any) -> str:
     text = common.result_text(status, result)
-    return _TOO_LARGE if _size(text) > MAX_FRAME else text
+    return TOO_LARGE if _size(text) > MAX_FRAME else text
 
 
 def fitting(value: Any) -> Any:
-    return {"note": _TOO_LARGE} if _size(value) > MAX_FRAME else value
+    return {"note": TOO_LARGE} if _size(value) > MAX_FRAME else value
 
 
 def attachment(block: Block) -> Json | None:
@@ -65,12 +64,16 @@ def shrink(messages: list[Json]) -> None:
     if excess <= 0:
         return
     bulky: list[tuple[Json, str, Any]] = []
+    answered = {message.get("toolCallId") for message in messages}  # a client may run any other call
     for message in messages:
+        done = [call["function"] for call in message.get("toolCalls", ()) if call["id"] in answered]
+        bulky += [(function, "arguments", jsontext.dumps({"note": TOO_LARGE})) for function in done]
         if isinstance(message.get("content"), str | dict):
-            bulky.append((message, "content", {"note": _TOO_LARGE} if message["role"] == "activity" else _TOO_LARGE))
+            bulky.append((message, "content", {"note": TOO_LARGE} if message["role"] == "activity" else TOO_LARGE))
         elif message["role"] == "user":
             media = [part for part in message["content"] if "source" in part]
             bulky += [(part, "source", {"type": "url", "value": LEFT_OUT}) for part in media]
+            bulky += [(part, "text", TOO_LARGE) for part in message["content"] if "text" in part]
     for holder, key, stand_in in sorted(bulky, key=lambda item: -_size(item[0][item[1]])):
         if excess > 0:
             excess -= _size(holder[key]) - _size(stand_in)

@@ -23,6 +23,7 @@ from runwire.model.request import (
 from runwire.protocols import common
 
 LEFT_OUT = "about:blank"  # stands for media in a history that would be too large with it
+TOO_LARGE = "[Too large for AG-UI. The thread's own view has it.]"  # and this for anything else
 
 
 class Wire(Struct, rename="camel"):
@@ -135,6 +136,8 @@ def _input(message: Message) -> Input | None:
             raise Problem(400, "invalid_request", f"The tool message {message.id!r} needs a toolCallId.")
         error = message.error or ""
         return common.tool_message(message.id, message.tool_call_id, parts, failed=bool(error), error=error)
+    if message.role == "user" and Text(TOO_LARGE) in parts:  # it marks its place in the history, and is no edit
+        return Input("assistant", [], message.id)
     parts = [part for part in parts if part != Text("")]
     if message.role == "assistant":
         parts += [PastCall(call.id, call.function.name, call.function.arguments) for call in message.tool_calls or []]
