@@ -2,15 +2,20 @@
 
 import asyncio
 import json
+import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 import pytest
+from fastapi import FastAPI
+from starlette.staticfiles import StaticFiles
 
-from runwire import Agent, Remote
-from tests.conversations.helpers import BOOK, calling, model, model_agent, sent, statuses, texts
+from runwire import Agent, Remote, Runwire
+from tests.conversations.helpers import BOOK, calling, model, model_agent, sent, statuses, texts, until
+from tests.frontends.browser import bundle, chromium
 from tests.frontends.tabs import Tab
-from tests.support.streams import chat_answer, chunk, sse
+from tests.support.hosting import serving
+from tests.support.streams import ROOT, chat_answer, chunk, sse
 
 SDK, REACT = "langgraph-sdk", "langchain-react"
 both_hooks = pytest.mark.parametrize("hook", [SDK, REACT])
@@ -293,3 +298,34 @@ async def test_the_newer_hook_runs_parallel_calls_together(host, upstream, open_
     await tab.do("send", "go")
     await tab.shows("go", "Done.", ran=[["look", {}], ["pay", {}]])
     assert sent(upstream)[-2:] == ["seven", "paid"]
+
+
+@pytest.mark.parametrize("example", [0, 1])
+async def test_the_manuals_pages_on_another_origin_with_a_prefix_and_a_login(example, upstream, cleanup, tmp_path):
+    async def identify(request):
+        return request.headers.get("x-user")
+
+    (site := tmp_path / "site").mkdir()
+    origin = await cleanup.enter_async_context(serving(StaticFiles(directory=site, html=True), lifespan="off"))
+    wire = Runwire(model(upstream), identify=identify, store=tmp_path / "log.db")
+    wire.config.origins, wire.config.drain_timeout = [origin], 0
+    (app := FastAPI(lifespan=wire.lifespan)).mount("/api", wire)
+    url = await cleanup.enter_async_context(serving(app))
+    code = re.findall(r"```jsx\n(.*?)```", (ROOT / "docs/use-stream.md").read_text(), re.S)[example]
+    code = code.replace("http://127.0.0.1:8000", f"{url}/api").replace("({ apiUrl,", "({ apiUrl, defaultHeaders,")
+    (tmp_path / "app.jsx").write_text(f"""{code}
+        import {{ createRoot }} from "react-dom/client";
+        const defaultHeaders = {{ "x-user": "ada" }};
+        createRoot(document.querySelector("main")).render(<Chat threadId="t" />);""")
+    await asyncio.to_thread(bundle, tmp_path / "app.jsx", site)
+    (site / "index.html").write_text('<main></main><script type="module" src="app.js"></script>')
+    async with chromium() as do:
+        await do("open", origin)
+        await do("click", "text=Send")
+        (exchange := await upstream.next()).say("alpha ")
+        await do("see", "alpha")
+        await do("reload")
+        exchange.say("beta")
+        assert (await do("see", "alpha beta")).split() == ["Hello", "alpha", "beta", "SendStop"]
+        await do("click", "text=Stop")
+        await until(exchange.closed.is_set)
