@@ -7,7 +7,7 @@ import httpx
 import pytest
 from langgraph_sdk import get_client
 
-from runwire import Remote, Runwire
+from runwire import Agent, Remote, Runwire
 from runwire.dialects import registry
 from runwire.model.reducer import fold
 from runwire.model.tree import Tree
@@ -15,6 +15,7 @@ from runwire.protocols.langgraph.channels import Channels, EventsRequest
 from runwire.protocols.langgraph.run_stream import RunStream, Wanted
 from tests.conversations.helpers import BOOK, calling, model, model_agent, sent
 from tests.dialects.test_any_dialect import samples
+from tests.support.ag_ui import ag_ui_run
 from tests.support.gateway import assert_problem
 from tests.support.hosting import hosting
 from tests.support.streams import chat_answer, chunk, events_of, recordings, sse
@@ -149,11 +150,12 @@ async def test_strategies_for_a_busy_thread(sdk, upstream):
     assert (await client.runs.get("t", first["run_id"]))["status"] == "interrupted"
 
 
+@pytest.mark.parametrize("route", ["stream", "wait"])
 @pytest.mark.parametrize(("on_disconnect", "status"), [("cancel", "cancelled"), ("continue", "complete")])
-async def test_closing_the_stream(host, upstream, on_disconnect, status):
+async def test_closing_the_stream(host, upstream, route, on_disconnect, status):
     server = await host(model(upstream))
     body = {"input": saying("go"), "on_disconnect": on_disconnect}
-    async with server.stream("POST", f"{BASE}/threads/t/runs/stream", json=body):
+    async with server.stream("POST", f"{BASE}/threads/t/runs/{route}", json=body):
         exchange = await upstream.next()
     await server.view()
     await exchange.closed.wait() if on_disconnect == "cancel" else exchange.finish("A")
@@ -346,3 +348,71 @@ def test_recordings_give_the_same_frames_however_they_are_batched(dialect):
             if message.role == "assistant" and not message.namespace:
                 own = [chunk["content"] for chunk in chunks if chunk["id"] == message.id]
                 assert "".join(c if isinstance(c, str) else c[0].get("text", "") for c in own) == message.text
+
+
+async def test_a_subagent_starts_again_under_the_same_id(sdk, upstream):
+    def turn(call, *inside):
+        return ag_ui_run(
+            {"type": "TOOL_CALL_CHUNK", "toolCallId": call, "toolCallName": "task", "delta": "{}"},
+            {"type": "SUBAGENT_STARTED", "subagentRunId": "1", "name": "outer", "parentToolCallId": call},
+            *inside,
+            {"type": "SUBAGENT_FINISHED", "subagentRunId": "1"},
+            {"type": "TOOL_CALL_RESULT", "toolCallId": call, "messageId": f"{call}r", "content": "done"},
+        )
+
+    inner = {"subagentRunId": "2", "parentSubagentRunId": "1", "name": "inner"}
+    upstream.answer(turn("a", inner | {"type": "SUBAGENT_STARTED"}, inner | {"type": "SUBAGENT_FINISHED"}), turn("b"))
+    _, client = await sdk(Remote(dialect="ag-ui", url=upstream.url))
+    await client.runs.wait("t", "a", input=saying("1"))
+    parts = [part async for part in client.runs.stream("t", "a", input=saying("2"), stream_subgraphs=True)]
+    live, loaded = parts[-2].data["messages"][-1], (await client.threads.get_state("t"))["values"]["messages"][-1]
+    assert live["artifact"] == loaded["artifact"] == {"checkpoint_ns": "tools:b"}
+
+
+async def test_a_result_sent_again_with_its_checkpoint_starts_no_second_run(sdk, upstream):
+    upstream.answer(calling(("c", "book", {"seat": 1})), chat_answer("Booked."), chat_answer("Twice."))
+    server, client = await sdk(model_agent(upstream, client_tools=[BOOK]))
+    await client.runs.wait("t", "a", input=saying("go"))
+    asking = await client.threads.get_state("t")
+    body = {"command": {"resume": {"c": "done"}}, "checkpoint": asking["checkpoint"]}
+    await client.runs.wait("t", "a", **body)
+    assert_problem(await server.http.post(f"{BASE}/threads/t/runs", json=body), 409, "nothing_to_resume")
+    assert "__interrupt__" not in await client.runs.join("t", asking["metadata"]["run_id"])
+
+
+async def test_the_first_checkpoint_is_done_again(sdk, upstream):
+    upstream.answer(*map(chat_answer, "AB"))
+    _, client = await sdk(model(upstream))
+    await client.runs.wait("t", "a", input=saying("go"))
+    *_, first = await client.threads.get_history("t")
+    assert contents(await client.runs.wait("t", "a", checkpoint=first["checkpoint"])) == ["go", "B"]
+
+
+async def test_waiting_for_a_run_counts_as_reading_it(sdk):
+    async def slow(run):
+        await asyncio.sleep(2.2)  # unread runs are looked for once a second
+        return "done"
+
+    _, client = await sdk(Agent(slow, unread_timeout=0.1))
+    assert contents(await client.runs.wait("t", "a", input=saying("go"))) == ["go", "done"]
+
+
+async def test_catching_up_folds_a_branch_once_and_not_for_each_run(host, monkeypatch):
+    server, folds, history = await host(busy), [], Tree.history
+    for n in range(6):
+        await server.run(str(n))
+    monkeypatch.setattr(Tree, "history", lambda tree, start: folds.append(start) or history(tree, start))
+    wanted = {"channels": ["values"], "depth": 0, "since": 0}
+    async with server.stream("POST", f"{BASE}/threads/t/stream/events", json=wanted) as feed:
+        await feed.until(lambda event: len(event["params"]["data"]["messages"]) == 24)
+    assert len(folds) == 1
+
+
+async def test_metadata_before_the_first_run_is_its_callers_and_can_be_removed(host):
+    server = await host(busy, by_header)
+
+    async def patch(user, **metadata):
+        answer = await server.http.patch(f"{BASE}/threads/t", json={"metadata": metadata}, headers={"x-user": user})
+        return answer.json()["metadata"]
+
+    assert [await patch("ada", a=1), await patch("bob"), await patch("ada", a=None)] == [{"a": 1}, {}, {}]

@@ -1,26 +1,24 @@
 """Parts of a thread in AG-UI's forms, each small enough for one of the client's frames."""
 
-from datetime import UTC, datetime
 from typing import Any
 
 from runwire.model import jsontext
 from runwire.model.events import InterruptRaised
 from runwire.model.view import Block
+from runwire.protocols import common
 from runwire.protocols.ag_ui.output import Json, present
-from runwire.protocols.ag_ui.request import LEFT_OUT
+from runwire.protocols.ag_ui.request import LEFT_OUT, TOO_LARGE
 
 MAX_FRAME = 9 << 20  # the client throws on a frame above 10 MiB
-_TOO_LARGE = "[Too large for AG-UI. The thread's own view has it.]"
-_NO_RESULT = {"cancelled": "The call was cancelled.", "denied": "The call was denied.", "failure": "The call failed."}
 
 
 def result_text(status: str, result: Any) -> str:
-    text = _NO_RESULT.get(status, "") if result is None else jsontext.as_text(result)
-    return _TOO_LARGE if _size(text) > MAX_FRAME else text
+    text = common.result_text(status, result)
+    return TOO_LARGE if _size(text) > MAX_FRAME else text
 
 
 def fitting(value: Any) -> Any:
-    return {"note": _TOO_LARGE} if _size(value) > MAX_FRAME else value
+    return {"note": TOO_LARGE} if _size(value) > MAX_FRAME else value
 
 
 def attachment(block: Block) -> Json | None:
@@ -38,7 +36,7 @@ def question(asked: InterruptRaised, tag: str | None, call: Json | None) -> Json
         message=asked.message,
         toolCallId=asked.tool_call_id,
         responseSchema=asked.schema,
-        expiresAt=asked.expires_at and datetime.fromtimestamp(asked.expires_at / 1000, UTC).isoformat(),
+        expiresAt=asked.expires_at and common.timestamp(asked.expires_at),
         subagentRunId=tag,
         metadata=present(data=asked.data, toolCall=call) or None,
     )
@@ -66,12 +64,16 @@ def shrink(messages: list[Json]) -> None:
     if excess <= 0:
         return
     bulky: list[tuple[Json, str, Any]] = []
+    answered = {message.get("toolCallId") for message in messages}  # a client may run any other call
     for message in messages:
+        done = [call["function"] for call in message.get("toolCalls", ()) if call["id"] in answered]
+        bulky += [(function, "arguments", jsontext.dumps({"note": TOO_LARGE})) for function in done]
         if isinstance(message.get("content"), str | dict):
-            bulky.append((message, "content", {"note": _TOO_LARGE} if message["role"] == "activity" else _TOO_LARGE))
+            bulky.append((message, "content", {"note": TOO_LARGE} if message["role"] == "activity" else TOO_LARGE))
         elif message["role"] == "user":
             media = [part for part in message["content"] if "source" in part]
             bulky += [(part, "source", {"type": "url", "value": LEFT_OUT}) for part in media]
+            bulky += [(part, "text", TOO_LARGE) for part in message["content"] if "text" in part]
     for holder, key, stand_in in sorted(bulky, key=lambda item: -_size(item[0][item[1]])):
         if excess > 0:
             excess -= _size(holder[key]) - _size(stand_in)

@@ -19,10 +19,11 @@ from runwire.model.request import (
     Start,
     Text,
     Tool,
-    ToolResult,
 )
+from runwire.protocols import common
 
 LEFT_OUT = "about:blank"  # stands for media in a history that would be too large with it
+TOO_LARGE = "[Too large for AG-UI. The thread's own view has it.]"  # and this for anything else
 
 
 class Wire(Struct, rename="camel"):
@@ -58,7 +59,7 @@ class ToolCall(Wire):
 
 
 class Message(Wire):
-    id: Id
+    id: common.MessageId
     role: Literal["user", "assistant", "tool", "system", "developer", "reasoning", "activity"]
     content: str | list[ContentPart] | dict[str, Any] | None = None
     tool_calls: list[ToolCall] | None = None
@@ -133,11 +134,10 @@ def _input(message: Message) -> Input | None:
     if message.role == "tool":
         if not message.tool_call_id:
             raise Problem(400, "invalid_request", f"The tool message {message.id!r} needs a toolCallId.")
-        text = "\n".join(part.text for part in parts if isinstance(part, Text))
-        result = ToolResult(
-            message.tool_call_id, text or message.error or "", "failure" if message.error else "success"
-        )
-        return Input("tool", [result, *(part for part in parts if not isinstance(part, Text))], message.id)
+        error = message.error or ""
+        return common.tool_message(message.id, message.tool_call_id, parts, failed=bool(error), error=error)
+    if message.role == "user" and Text(TOO_LARGE) in parts:  # it marks its place in the history, and is no edit
+        return Input("assistant", [], message.id)
     parts = [part for part in parts if part != Text("")]
     if message.role == "assistant":
         parts += [PastCall(call.id, call.function.name, call.function.arguments) for call in message.tool_calls or []]

@@ -6,7 +6,6 @@ A checkpoint's id is a `seq`: of its last message's start, or for a run's end, o
 from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 from runwire.model import events as ev
 from runwire.model.errors import Problem
@@ -14,6 +13,7 @@ from runwire.model.events import Event, Namespace
 from runwire.model.reducer import Reducer
 from runwire.model.tree import Tree, begins_turn, end_of
 from runwire.model.view import View
+from runwire.protocols.common import timestamp
 from runwire.protocols.langgraph import interrupts, messages
 from runwire.protocols.langgraph.messages import Json, Places
 
@@ -92,9 +92,8 @@ def views(tree: Tree, points: list[Checkpoint]) -> Iterator[View]:
         yield reducer.view()
 
 
-def states(tree: Tree, thread_id: str, points: list[Checkpoint], place: Namespace = ()) -> list[Json]:
+def states(tree: Tree, thread_id: str, points: list[Checkpoint], place: Namespace = ()) -> Iterator[Json]:
     """With a `place`, a subagent's, at those of the checkpoints that have it."""
-    found = []
     for point, view in zip(points, views(tree, points), strict=True):
         places = Places(view.subagents)
         namespace = next((own for own, shown in places.items() if shown == place), None)
@@ -105,17 +104,17 @@ def states(tree: Tree, thread_id: str, points: list[Checkpoint], place: Namespac
         if point.message_id:
             state |= {"next": ["agent"], "tasks": _subgraphs(tree, point)}
         elif point.run_id and not place:
-            state |= _outcome(view, places)
-        found.append(state)
-    return found
+            state |= _outcome(tree, view, places)
+        yield state
+
+
+def waits(tree: Tree, view: View) -> list[interrupts.Wait]:
+    """Once another run has followed, a checkpoint waits for nothing."""
+    return interrupts.waits(view) if view.runs and not tree.children(view.runs[-1].id) else []
 
 
 def unstarted(thread_id: str) -> Json:
     return _state(thread_id, Checkpoint(0), "", {}) | {"checkpoint": None, "created_at": None}
-
-
-def timestamp(ms: int) -> str:
-    return datetime.fromtimestamp(ms / 1000, UTC).isoformat()
 
 
 def _id(seq: int) -> str:
@@ -138,13 +137,13 @@ def _state(thread_id: str, point: Checkpoint, place: str, values: Json) -> Json:
     }
 
 
-def _outcome(view: View, places: Places) -> Json:
-    run, waiting = view.runs[-1], interrupts.waits(view)
+def _outcome(tree: Tree, view: View, places: Places) -> Json:
+    run = view.runs[-1]
     if run.status == "running":
         return {"next": None}  # one hook shows a node here as a breakpoint; the other takes [] for an idle thread
     if run.error:
-        return {"tasks": [_task(run.id, "agent") | {"error": {"error": run.error.code, "message": run.error.message}}]}
-    shown = [wait.shown() | {"namespace": places[wait.namespace]} for wait in waiting]
+        return {"tasks": [_task(run.id, "agent") | {"error": messages.error(run.error)}]}
+    shown = [wait.shown() | {"namespace": places[wait.namespace]} for wait in waits(tree, view)]
     task = _task(run.id, "agent") | {"interrupts": shown}
     return {"next": ["agent"], "tasks": [task], "interrupts": shown} if shown else {}
 

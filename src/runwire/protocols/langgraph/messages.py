@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from runwire.model.events import Namespace
-from runwire.model.jsontext import as_text
+from runwire.model.events import Error, Namespace
 from runwire.model.view import Block, Message, Subagent, ToolCall, View
+from runwire.protocols import common
 
 Json = dict[str, Any]
 
 OWN_KEYS = ("messages", "__interrupt__")  # of `values`; the rest is the shared state
-_NO_RESULT = {"cancelled": "The call was cancelled.", "denied": "The call was denied.", "failure": "The call failed."}
 
 
 class Places(dict[Namespace, Namespace]):
@@ -19,13 +18,12 @@ class Places(dict[Namespace, Namespace]):
     def __init__(self, subagents: Iterable[Subagent] = ()) -> None:
         super().__init__({(): ()})
         self.by_call: dict[str, Namespace] = {}
-        for subagent in subagents:
+        self._first: dict[str, Namespace] = {}  # the first subagent of each call
+        for subagent in sorted(subagents, key=lambda own: len(own.namespace)):  # one that starts again is listed last
             self.add(subagent.namespace, subagent.tool_call_id)
 
     def add(self, namespace: Namespace, call_id: str | None) -> None:
-        if namespace in self:
-            return
-        is_first = call_id is not None and call_id not in self.by_call
+        is_first = call_id is not None and self._first.setdefault(call_id, namespace) == namespace
         step = f"tools:{call_id}" if is_first else namespace[-1]
         self[namespace] = (*self[namespace[:-1]], "".join(c if c.isprintable() and c != "|" else "-" for c in step))
         if call_id and is_first:
@@ -101,11 +99,11 @@ def arguments(call: ToolCall) -> Json:
 
 
 def result_id(call: ToolCall) -> str:
-    return call.result_message_id or f"{call.id}~result"
+    return common.result_id(call.id, call.result_message_id)
 
 
 def result_text(call: ToolCall) -> str:
-    return _NO_RESULT.get(call.status, "") if call.result is None else as_text(call.result)
+    return common.result_text(call.status, call.result)
 
 
 def result(call: ToolCall, places: Places) -> Json:
@@ -116,3 +114,7 @@ def result(call: ToolCall, places: Places) -> Json:
     if place := places.by_call.get(call.id):
         shown["artifact"] = {"checkpoint_ns": "|".join(place)}
     return shown
+
+
+def error(fault: Error) -> Json:
+    return {"error": fault.code, "message": fault.message}
