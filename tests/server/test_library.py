@@ -14,7 +14,7 @@ from starlette.routing import Mount
 from runwire import Caller, Runwire
 from tests.support.ag_ui import shown, user
 from tests.support.gateway import Client, assert_problem, text_of
-from tests.support.hosting import serving
+from tests.support.hosting import hosting, serving
 
 
 async def greet(run):
@@ -126,3 +126,25 @@ async def test_sigterm_ends_open_streams_under_the_hosts_own_server(tmp_path):
         finally:
             if server.returncode is None:
                 server.kill()
+
+
+async def test_another_sites_form_cannot_use_the_hosts_cookie_login(tmp_path):
+    async def agent(_):
+        return "ok"
+
+    async def identify(request):
+        if "broken" in request.headers:
+            raise KeyError
+        return "ada"
+
+    async with hosting(
+        Runwire(agent, identify=identify, store=tmp_path / "db", origins=["https://ours.example"])
+    ) as client:
+        for origin, status in (("https://theirs.example", 403), ("https://ours.example", 202), (client.url, 202)):
+            headers = {"Origin": origin, "Content-Type": "text/plain"}
+            sent = await client.http.post(
+                f"/v1/threads/{len(origin)}/runs", content='{"input": "hi", "ifBusy": "queue"}', headers=headers
+            )
+            assert sent.status_code == status
+        failed = await client.http.get("/openai/v1/models", headers={"broken": "yes"})
+        assert (failed.json()["error"]["code"], failed.headers["x-should-retry"]) == ("internal_error", "false")

@@ -38,6 +38,11 @@ def answer_id(run_id: str) -> str:
     return f"{run_id}~0"
 
 
+def result_id(call_id: str, message_id: str | None) -> str:
+    """Not every result has a message in the log."""
+    return message_id or f"{call_id}~result"
+
+
 def digests(events: Iterable[Event]) -> bytes:
     """Ids that we minted are left out, since they begin with their run's."""
     names = []

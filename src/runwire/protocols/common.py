@@ -19,11 +19,6 @@ def result_text(status: str, result: Any) -> str:
     return _NO_RESULT.get(status, "") if result is None else as_text(result)
 
 
-def result_id(call_id: str, message_id: str | None) -> str:
-    """Not every result has a message in the log."""
-    return message_id or f"{call_id}~result"
-
-
 def tool_message(id: str | None, call_id: str, parts: list[Part], *, failed: bool, error: str = "") -> Input:
     """A client's result is its text, or else its `error`. Any media follow it."""
     text = "\n".join(part.text for part in parts if isinstance(part, Text))

@@ -24,7 +24,8 @@ from runwire.server.frontends.copilotkit import CopilotKit
 from runwire.server.frontends.langgraph import LangGraph
 from runwire.server.frontends.openai import OpenAi
 from runwire.server.frontends.vercel_ui import VercelUi
-from runwire.server.http import as_problem, json_response, problem_response
+from runwire.server.guard import check_not_forged
+from runwire.server.http import json_response, problem_response, reported
 from runwire.server.openapi import Handler, Operation, describe
 from runwire.server.streams import Streams
 from runwire.server.websocket import WebSocketApi
@@ -79,7 +80,9 @@ def create_app(runtime: Runtime, streams: Streams, identify: Identify | None, or
     cors = Middleware(
         CORSMiddleware, allow_origins=origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"]
     )
-    routes = [Route(operation.path, _refusing(operation), methods=[operation.method]) for operation in operations]
+    routes = [
+        Route(operation.path, _guarded(operation, origins), methods=[operation.method]) for operation in operations
+    ]
     return Starlette(
         routes=[*routes, WebSocketRoute("/v1/ws", WebSocketApi(runtime, streams, callers, origins))],
         middleware=[cors] if origins else [],
@@ -87,14 +90,14 @@ def create_app(runtime: Runtime, streams: Streams, identify: Identify | None, or
     )
 
 
-def _refusing(operation: Operation) -> Handler:
-    if (refuse := operation.refuse) is None:
-        return operation.handler
-
+def _guarded(operation: Operation, origins: list[str]) -> Handler:
     async def handle(request: Request) -> Response:
         try:
+            check_not_forged(request, origins)
             return await operation.handler(request)
-        except (Problem, StoreError) as error:
-            return refuse(as_problem(error))
+        except Exception as error:
+            if operation.refuse is None:
+                raise
+            return operation.refuse(reported(error))
 
     return handle

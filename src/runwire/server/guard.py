@@ -2,7 +2,7 @@
 
 from urllib.parse import urlsplit
 
-from starlette.requests import HTTPConnection
+from starlette.requests import HTTPConnection, Request
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runwire.backends.transports.http import is_loopback
@@ -42,6 +42,14 @@ def check_origin(request: HTTPConnection, origins: list[str]) -> Problem | None:
         return None
     detail = f"Pages from {origin!r} may not call this server. Add it to `origins`, or pass --origin."
     return Problem(403, "origin_not_allowed", detail)
+
+
+def check_not_forged(request: Request, origins: list[str]) -> None:
+    """A browser sends some POSTs from any page, with the user's cookies, without asking the server first."""
+    headers = request.headers
+    is_asked_for = "authorization" in headers or headers.get("content-type", "").startswith("application/json")
+    if request.method == "POST" and not is_asked_for and (problem := check_origin(request, origins)):
+        raise problem
 
 
 async def refuse(problem: Problem, scope: Scope, receive: Receive, send: Send) -> None:

@@ -103,6 +103,13 @@ def as_problem(error: Exception) -> Problem:
     return Problem(500, "internal_error", "The request failed inside the server. Its log has the details.")
 
 
+def reported(error: Exception) -> Problem:
+    """For an error that is answered here, and so never reaches the server that would log it."""
+    if not isinstance(error, Problem | HTTPException | StoreError):
+        logger.error("A request failed", exc_info=error)
+    return as_problem(error)
+
+
 def problem_response(error: Exception) -> Response:
     problem = as_problem(error)
     title = HTTPStatus(problem.status).phrase

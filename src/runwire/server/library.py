@@ -59,15 +59,18 @@ class Runwire:
         identify: Identify | None,
         store: str | PathLike[str] | None = None,
         config: str | PathLike[str] | Config | None = None,
+        origins: Sequence[str] = (),
         on_notice: Listener | None = None,
     ) -> None:
         """`agents` is a backend or an `Agent`, or several by name; `config` adds those of a `runwire.toml`.
 
         `identify` is an async function from the HTTP request to its user. Pass None to say that there is no login.
+        `origins` are those of other sites' pages that may call it.
         `on_notice` is an async function that is told, at least once, of each run that ends or asks.
         """
         self.config = config if isinstance(config, Config) else configuration.load(Path(config)) if config else Config()
         self._store = str(store or self.config.store)
+        self.config.origins = [*self.config.origins, *map(configuration.origin_of, origins)]
         self._identify = identify
         given = agents if isinstance(agents, Mapping) else {} if agents is None else {"default": agents}
         self.agents = [_agent(name, agent) for name, agent in given.items()]

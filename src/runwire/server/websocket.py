@@ -1,13 +1,11 @@
 """The WebSocket at /v1/ws: its handshake, and the requests that change its subscriptions."""
 
 import asyncio
-import logging
 from collections.abc import Coroutine
 from typing import Any
 
 import msgspec
 from starlette import status
-from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
@@ -17,13 +15,10 @@ from runwire.protocols import websocket as protocol
 from runwire.runtime.runtime import Runtime
 from runwire.server.callers import Callers
 from runwire.server.guard import check_origin, refuse
-from runwire.server.http import as_problem, parse_body, problem_response
+from runwire.server.http import parse_body, problem_response, reported
 from runwire.server.outlet import Outlet
 from runwire.server.streams import STALLED_SWEEPS, Streams
 from runwire.server.subscription import Subscription
-from runwire.store.base import StoreError
-
-logger = logging.getLogger("runwire")
 
 MAX_MESSAGE = 64 << 10  # bytes, from the client
 MAX_SUBSCRIPTIONS = 1000  # on one connection
@@ -49,7 +44,7 @@ class WebSocketApi:
         try:
             caller = await self._callers.of(request)
         except Exception as error:
-            problem = _problem(error)
+            problem = reported(error)
             if "origin" not in request.headers:
                 return await refuse(problem, scope, receive, send)
             await send({"type": "websocket.accept"})  # a page's script cannot see why a handshake failed
@@ -171,12 +166,6 @@ def _handshake(scope: Scope) -> Request:
     return Request({**scope, "type": "http", "method": "GET", "scheme": scheme})
 
 
-def _problem(error: Exception) -> Problem:
-    if not isinstance(error, Problem | HTTPException | StoreError):
-        logger.error("A WebSocket's request failed", exc_info=error)
-    return as_problem(error)
-
-
 def _document(error: Exception) -> msgspec.Raw:
     """What HTTP would answer with."""
-    return msgspec.Raw(problem_response(_problem(error)).body)
+    return msgspec.Raw(problem_response(reported(error)).body)

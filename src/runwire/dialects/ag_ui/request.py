@@ -9,6 +9,7 @@ from runwire.dialects.base import HttpRequest, Target
 from runwire.dialects.prompt import result_of, schema_of
 from runwire.dialects.transcript import Transcript, conversation_id, is_resumed, leaves_its_past
 from runwire.model import jsontext
+from runwire.model.ids import result_id
 from runwire.model.media import media_type_of
 from runwire.model.request import Request
 from runwire.model.view import Block, Interrupt, Message, ToolCall
@@ -68,7 +69,7 @@ class _Messages:
         for id, call in calls:
             if not call.pending and (call.id not in self._decided or call.result_message_id):
                 content = jsontext.as_text(result_of(call))
-                named = self._named(message, call.result_message_id, f"{call.id}~result")
+                named = self._named(message, call.result_message_id, result_id(call.id, None))
                 error = {} if call.status == "success" else {"error": content}
                 yield named | {"role": "tool", "toolCallId": id, "content": content} | error
 

@@ -8,6 +8,7 @@ from runwire.dialects.langgraph.position import Position
 from runwire.dialects.langgraph.questions import standing_refusals
 from runwire.dialects.prompt import NO_RESULT, NOT_RUN, action_text
 from runwire.model import jsontext
+from runwire.model.ids import result_id
 from runwire.model.request import Request
 from runwire.model.view import Block, Message, ToolCall
 
@@ -54,7 +55,7 @@ def _result(call: ToolCall) -> Json:
         "tool_call_id": call.backend_id or call.id,
         "name": call.name,
         "status": "success" if call.status == "success" else "error",
-        "id": call.result_message_id or f"{call.id}~result",
+        "id": result_id(call.id, call.result_message_id),
     }
 
 

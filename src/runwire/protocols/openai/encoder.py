@@ -9,6 +9,7 @@ from runwire.model.jsontext import as_text, dumps, encode
 from runwire.model.tree import Tree
 from runwire.model.view import Interrupt, View
 from runwire.protocols import sse
+from runwire.protocols.common import CUT
 from runwire.protocols.openai.request import ASK, question_call_id
 
 Json = dict[str, Any]
@@ -20,7 +21,6 @@ _NO_CALL = ev.Error(
     "invalid_tool_call", "The model's calls were refused: their arguments did not fit, or a rule forbids them."
 )
 _TAKEN_BACK = ev.Error("answer_discarded", "The answer so far was discarded, and this stream cannot take it back.")
-_CUT = ev.Error("stream_interrupted", "The server ended this stream early.")
 
 
 class Completion:
@@ -104,7 +104,7 @@ class Chunks:
         )
 
     def close(self) -> bytes:
-        return b"" if self._finished else self._fail(_CUT)
+        return b"" if self._finished else self._fail(CUT)
 
     def _encode(self, event: Event) -> bytes:
         match event:

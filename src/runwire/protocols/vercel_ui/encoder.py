@@ -15,6 +15,7 @@ from runwire.model.media import media_type_of
 from runwire.model.reducer import block_of
 from runwire.model.view import Block
 from runwire.protocols import sse
+from runwire.protocols.common import CUT
 from runwire.protocols.vercel_ui.calls import Calls
 from runwire.protocols.vercel_ui.chunks import Chunks, Json, present
 from runwire.protocols.vercel_ui.data import DataParts, Shared
@@ -24,7 +25,6 @@ from runwire.protocols.vercel_ui.turns import discarded
 _REASONS = {"tool_calls": "tool-calls", "interrupt": "tool-calls", "content_filter": "content-filter"}
 _REASONS |= {reason: reason for reason in ("stop", "length")}
 _TAKEN_BACK = ev.Error("answer_changed", "The answer was begun again. Resume the stream to get the new one.")
-_CUT = ev.Error("stream_interrupted", "The server ended this stream early. Resume it.")
 
 
 class Encoder:
@@ -104,7 +104,7 @@ class Encoder:
 
     def close(self) -> bytes:
         """The client takes a stream that just stops for a success."""
-        return self.fail(_CUT) + b"data: [DONE]\n\n"
+        return self.fail(CUT) + b"data: [DONE]\n\n"
 
     def take(self) -> list[Json]:
         self._data.fill()

@@ -1,7 +1,6 @@
 """The route for AG-UI clients."""
 
 from collections.abc import Collection
-from math import inf
 from typing import Any, Literal
 
 import msgspec
@@ -11,13 +10,11 @@ from starlette.responses import Response
 from runwire.model import events as ev
 from runwire.model.events import Event
 from runwire.model.request import Start
-from runwire.model.tree import Tree
 from runwire.protocols.ag_ui.encoder import Encoder
 from runwire.protocols.ag_ui.output import STOCK, Client
 from runwire.protocols.ag_ui.request import RunAgentInput
 from runwire.protocols.ag_ui.translator import Translator
 from runwire.runtime.starting import Started
-from runwire.runtime.thread import Thread
 from runwire.server.frontends.base import Frontend
 from runwire.server.http import read_body, read_query
 from runwire.server.openapi import Operation
@@ -84,9 +81,6 @@ class AgUi(Frontend):
         return EventStream(
             self.streams, reader, encoder.encode, ping=b": ping\n\n", first=first, prepare=prepare, last=encoder.close
         )
-
-    async def _tree(self, thread: Thread, at: int | None = None) -> Tree:
-        return await self.runtime.loader(thread, at=at, turns=inf).ask(lambda tree: tree)
 
 
 def _end_of_input(run: list[Event], held: Collection[str]) -> int:

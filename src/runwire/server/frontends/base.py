@@ -4,7 +4,7 @@ from math import inf
 from starlette.requests import Request
 
 from runwire.model.request import Caller
-from runwire.model.selector import EVERYTHING
+from runwire.model.tree import Tree
 from runwire.model.view import View
 from runwire.runtime.agent import agent_named
 from runwire.runtime.runtime import Runtime
@@ -29,10 +29,10 @@ class Frontend:
         caller = await self.callers.of(request)
         return agent_named(self.runtime.agents, request.path_params["agent"]).name, caller
 
-    async def _view(self, thread: Thread, run_id: str | None = None, at: int | None = None) -> View:
-        """A whole branch; by default the current one, as it is now."""
-        return await self.runtime.loader(thread, at=at, turns=inf).ask(lambda tree: tree.view(EVERYTHING, run_id))
+    async def _tree(self, thread: Thread, at: int | None = None) -> Tree:
+        """The whole thread, for a protocol whose history cannot come in pages."""
+        return await self.runtime.loader(thread, at=at, turns=inf).ask(lambda tree: tree)
 
-    async def _turn(self, thread: Thread, run_id: str | None = None, at: int | None = None) -> View:
+    async def _turn(self, thread: Thread, run_id: str) -> View:
         """Only the branch's last turn, which costs the same however long the thread is."""
-        return await self.runtime.loader(thread, at=at).ask(lambda tree: tree.last_turn(run_id))
+        return await self.runtime.loader(thread).ask(lambda tree: tree.last_turn(run_id))

@@ -1,14 +1,12 @@
 """What the routes for LangGraph's clients share."""
 
 from dataclasses import dataclass, field
-from math import inf
 from typing import Generic, TypeVar
 
 from msgspec.json import Decoder
 from starlette.requests import Request
 
 from runwire.model.request import Caller, Labels
-from runwire.model.tree import Tree
 from runwire.protocols.langgraph.messages import Json
 from runwire.protocols.langgraph.request import RunRequest, nothing_new
 from runwire.protocols.langgraph.run_stream import Wanted
@@ -56,10 +54,6 @@ class Routes(Frontend):
         agent, caller = await self._addressed(request)
         body = await read_body(request, decoder, optional=True)
         return body, agent, caller, await self.runtime.thread(thread_id_of(request), caller, may_be_new=True)
-
-    async def _tree(self, thread: Thread) -> Tree:
-        """All of it: every state in this protocol holds the whole conversation."""
-        return await self.runtime.loader(thread, turns=inf).ask(lambda tree: tree)
 
     async def _start(self, given: RunRequest, agent: str, caller: Caller, thread: Thread) -> Started:
         """Its `run_id` is None if it only answered some of the open questions."""

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from math import inf
 from typing import Any
 
 import msgspec
@@ -98,10 +97,12 @@ class VercelUi(Frontend):
     async def read_chat(self, request: Request) -> Response:
         """The current branch as UI messages, less an answer that is still being written. An unknown thread has none."""
         thread = await self._thread(request)
-        branch, running = await self.runtime.loader(thread, turns=inf).ask(_whole_branch)
-        if running:
+        tree = await self._tree(thread)
+        if running := tree.newest is not None and tree.run(tree.newest).status == "running":
             self._note_behind(thread)
-        return json_response(messages_of(branch, running=running, has_approvals=_has_approvals(request)))
+        return json_response(
+            messages_of(tree.branch(tree.newest), running=running, has_approvals=_has_approvals(request))
+        )
 
     async def stop_chat(self, request: Request) -> Response:
         """Stop the active run, if there is one."""
@@ -157,12 +158,6 @@ def _last_turn(tree: Tree, run_id: str | None) -> _LastTurn:
         raise NotLoaded
     before = tree.fold(event for turn in turns[:-1] for event in turn.events).view()
     return _LastTurn(turns[-1], Shared(before.state, before.surfaces), tree.seq, tree.run(run_id or ""))
-
-
-def _whole_branch(tree: Tree) -> tuple[list[Event], bool]:
-    if tree.base:
-        raise NotLoaded(inf)
-    return tree.branch(tree.newest), tree.newest is not None and tree.run(tree.newest).status == "running"
 
 
 def _has_approvals(request: Request) -> bool:
