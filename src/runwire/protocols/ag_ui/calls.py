@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from runwire.model import events as ev
+from runwire.model.ids import result_id
 from runwire.model.jsontext import as_text
 from runwire.model.request import rule_for
-from runwire.protocols import common
 from runwire.protocols.ag_ui import messages
 from runwire.protocols.ag_ui.output import Client, Json, Output, present
 
@@ -74,7 +74,7 @@ class Calls:
         self._close(call)
         self._out.send(
             "TOOL_CALL_RESULT",
-            messageId=common.result_id(call.id, event.message_id),
+            messageId=result_id(call.id, event.message_id),
             toolCallId=call.id,
             content=messages.result_text(event.status, event.result),
             subagentRunId=call.tag,
