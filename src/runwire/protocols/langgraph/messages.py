@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from runwire.model import ids
 from runwire.model.events import Error, Namespace
-from runwire.model.ids import result_id
 from runwire.model.view import Block, Message, Subagent, ToolCall, View
 from runwire.protocols import common
 
@@ -100,7 +100,7 @@ def arguments(call: ToolCall) -> Json:
 
 
 def result_id(call: ToolCall) -> str:
-    return result_id(call.id, call.result_message_id)
+    return ids.result_id(call.id, call.result_message_id)
 
 
 def result_text(call: ToolCall) -> str:
