@@ -288,3 +288,13 @@ async def test_a_run_that_nobody_reads_is_cancelled_if_the_agent_says_so(host, u
         assert not read.closed.is_set()
     await read.closed.wait()
     assert (await server.events("unread"))[-1]["status"] == "cancelled"
+
+
+@pytest.mark.parametrize("id", ["", "call_0"])
+async def test_earlier_calls_without_ids_of_their_own_keep_their_results(sdk, upstream, id):
+    upstream.answer(chat_answer("ok"))
+    _, client = await sdk(model(upstream))
+    call = {"id": id, "type": "function", "function": {"name": "book", "arguments": "{}"}}
+    results = [{"role": "tool", "tool_call_id": id, "content": seat} for seat in "12"]
+    await complete(client, False, user("go"), {"role": "assistant", "tool_calls": [call, call]}, *results)
+    assert sent(upstream) == ["go", None, "1", "2"]

@@ -145,15 +145,9 @@ class Tree:
         states.follow(event for events in self._events.values() for event in events)
         return states
 
-    def view(self, selector: Selector, run_id: str | None = None) -> View:
-        """A whole branch as readers see it; by default the current one."""
-        if self.base:
-            raise NotLoaded(float("inf"))
-        return self._view(selector, run_id)
-
     def last_turn(self, run_id: str | None = None) -> View:
         """A branch from the user's last message on, as readers see it."""
-        view = self._view(EVERYTHING, run_id)
+        view = self.view(EVERYTHING, run_id)
         if not (starts := view.turn_starts()) and self.base:
             raise NotLoaded
         return view.since(starts[-1] if starts else 0)
@@ -168,7 +162,7 @@ class Tree:
         return runs[-1]
 
     def page(self, selector: Selector, run_id: str | None, limit: int, before: int | None) -> View:
-        page = self._view(selector, run_id).page(limit, before)
+        page = self.view(selector, run_id).page(limit, before)
         if self.base and page.before is None:
             raise NotLoaded
         for block in (block for message in page.messages for block in message.blocks):
@@ -190,7 +184,8 @@ class Tree:
         new = (event for events in self._events.values() if events[0].seq > seq for event in events)
         return Snapshot(Mark(self.seq, count, digests(new)), carried)
 
-    def _view(self, selector: Selector, run_id: str | None) -> View:
+    def view(self, selector: Selector, run_id: str | None = None) -> View:
+        """A branch as readers see it, from the base on; by default the current one."""
         if selector.wants_values and selector.channels:  # the patches give the same state for less
             selector = structs.replace(selector, channels=selector.channels - {"values"} | {"updates"})
         branch = self.branch(self.start_of(run_id).run_id if run_id is not None else self.newest)

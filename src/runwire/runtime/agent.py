@@ -92,7 +92,7 @@ class Agent:
         return max(self.backends, key=score)
 
 
-def agent_named(agents: Mapping[str, Agent], name: str | None) -> Agent:
-    if agent := agents.get(name or ""):
+def agent_named(agents: Mapping[str, Agent], name: str) -> Agent:
+    if agent := agents.get(name):
         return agent
     raise Problem(404, "unknown_agent", f"There is no agent {name!r}. Use: {', '.join(agents)}.")

@@ -4,6 +4,7 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -34,7 +35,7 @@ class Launch:
     backend: Backend
     request: Request
     done: calls.Done
-    state: list[dict[str, object]]  # the patch with which it starts
+    state: list[dict[str, Any]]  # the patch with which it starts
 
     def begin(self, committer: Committer, thread: Thread, tree: Tree) -> tuple[ActiveRun, Work]:
         """Write the run's start and input, to be committed together with the answers that it follows."""
@@ -78,7 +79,7 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
     # The run whose work this one takes up or does again.
     original = start.retry.run_id if start.retry else started.retry_of or started.parent_run_id
     earlier = tree.start_of(original) if original and (start.agent is None or not is_new_turn) else None
-    agent = agent_named(agents, start.agent or (earlier.agent if earlier else None))
+    agent = agent_named(agents, start.agent or (earlier.agent if earlier else None) or "default")
     agent.check_params(start.params)
     if earlier and start.agent is None:
         start = _carried_on(start, request_of(earlier, Reducer()))
@@ -106,13 +107,19 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
     done = calls.already_done(tree, started, history) if started.retry_of or not is_new_turn else calls.Done()
     started.agent, started.backend = agent.name, backend.name
     started.private = record(request) | ({"spent": True} if done.spent or (switches and asked) else {}) or None
-    state = history.state if start.state is None else start.state
+    return Launch(
+        plan, agent, backend, request, done, _first_patch(start, history.state, tree.has_state and request.branched)
+    )
+
+
+def _first_patch(start: Start, inherited: Any, changes_branch: bool) -> list[dict[str, Any]]:
+    """A reader who follows the log holds the newest branch's state, so another branch's is given whole."""
+    state = inherited if start.state is None else start.state
     if start.state_keys:
         state = (state if isinstance(state, dict) else {}) | start.state_keys
-    replaces = (tree.has_state and request.branched) or not (
-        state is history.state or jsontext.same(state, history.state)
-    )
-    return Launch(plan, agent, backend, request, done, [{"op": "replace", "path": "", "value": state}] * replaces)
+    if changes_branch or not (state is inherited or jsontext.same(state, inherited)):
+        return [{"op": "replace", "path": "", "value": state}]
+    return []
 
 
 def _carried_on(start: Start, old: Request) -> Start:

@@ -110,6 +110,7 @@ class ChatRequest(Struct):
             raise Problem(400, "invalid_request", "messages must end with a user's message or a tool's result.")
         if self.logprobs:
             raise Problem(400, "invalid_request", "logprobs are not supported.")
+        _tell_calls_apart(said)
         turn = list(takewhile(lambda message: message.role != "user", reversed(said)))
         asked_in = next((found[0] for message in turn if (found := _question(message.tool_call_id))), None)
         results = takewhile(lambda message: message.role == "tool", turn)
@@ -143,6 +144,18 @@ class ChatRequest(Struct):
 
 def question_call_id(thread_id: str, interrupt_id: str) -> str:
     return _ASK_PREFIX + base64.urlsafe_b64encode(jsontext.encode([thread_id, interrupt_id])).decode()
+
+
+def _tell_calls_apart(said: list[Message]) -> None:
+    """Some servers gave their calls no id, or all the same. Their results follow them in order."""
+    for at, message in enumerate(said):
+        calls = message.tool_calls or []
+        if len({call.id for call in calls} - {""}) < len(calls):
+            results = takewhile(lambda result: result.role == "tool", said[at + 1 : at + 1 + len(calls)])
+            for n, call in enumerate(calls):
+                call.id = f"call-{at}-{n}"
+            for call, result in zip(calls, results, strict=False):
+                result.tool_call_id = call.id
 
 
 def _last_answered(inputs: list[Input]) -> int:

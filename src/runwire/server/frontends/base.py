@@ -5,7 +5,6 @@ from starlette.requests import Request
 
 from runwire.model.request import Caller
 from runwire.model.tree import Tree
-from runwire.model.view import View
 from runwire.runtime.agent import agent_named
 from runwire.runtime.runtime import Runtime
 from runwire.runtime.thread import Thread
@@ -32,7 +31,3 @@ class Frontend:
     async def _tree(self, thread: Thread, at: int | None = None) -> Tree:
         """The whole thread, for a protocol whose history cannot come in pages."""
         return await self.runtime.loader(thread, at=at, turns=inf).ask(lambda tree: tree)
-
-    async def _turn(self, thread: Thread, run_id: str) -> View:
-        """Only the branch's last turn, which costs the same however long the thread is."""
-        return await self.runtime.loader(thread).ask(lambda tree: tree.last_turn(run_id))
