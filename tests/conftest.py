@@ -27,6 +27,10 @@ def pytest_addoption(parser):
     parser.addoption("--fail-on-skip", action="store_true", help="treat a skipped test as a failure")
 
 
+def pytest_xdist_auto_num_workers():
+    return (os.cpu_count() or 1) + 1  # the tests spend much of their time waiting
+
+
 def pytest_sessionfinish(session):
     if hasattr(session.config, "workerinput"):  # the process that leads the workers decides
         return
