@@ -39,7 +39,7 @@ async def test_a_tool_that_was_stopped_is_not_run_again(reach, approved):
 
     await until(is_running)
     await client.cancel(run)
-    await client.settled(await (client.go_on(run) if approved else client.post()))
+    await client.settled(await client.go_on(run))
     assert "may have taken effect" in str(script.told())
     if approved:
         await client.settled(await client.retry(run))

@@ -16,6 +16,7 @@ def variant(tree: Tree, retry: Retry, *, edits: bool) -> ev.RunStarted:
     run_id, events = retry.run_id, tree.events_of(retry.run_id)
     view, inputs = fold(e for e in events if isinstance(e, ev.MessageEvent | ev.RunEvent)), input_messages(events)
     finished = {message.id for message in view.messages if message.status == "complete"}
+    finished |= _with_begun_calls(events) & {message.id for message in view.messages}
     if retry.continues:
         if (run := view.runs[-1]).status not in ("failed", "cancelled", "running") and run.finish != "tool_calls":
             detail = f"The run {run_id!r} is {run.status}. Continue one that failed or was stopped, or retry this one."
@@ -78,14 +79,21 @@ def _is_the_clients(events: list[Event], message_id: str) -> bool:
     return any(type(e) is ev.MessageStarted and e.message_id == message_id and is_given(e) for e in events)
 
 
+def _with_begun_calls(events: list[Event]) -> set[str]:
+    """Such a message stays even if it was cut: a model that is not shown the call would make it again."""
+    begun = {e.tool_call_id for e in events if isinstance(e, ev.ToolReady | ev.ToolRunning) and ev.may_run(e)}
+    return {e.message_id for e in events if type(e) is ev.ToolStarted and e.tool_call_id in begun and e.message_id}
+
+
 def _unfinished(events: list[Event], cut: int) -> tuple[str, ...]:
     """The messages that had begun by then, and were not complete or were later taken back."""
-    standing, begun = set(), []
+    standing, begun, acted = set(), [], _with_begun_calls(events)
     for event in events:
         if type(event) is ev.MessageStarted and event.seq <= cut:
             begun.append(event.message_id)
-        elif type(event) is ev.MessageFinished and event.seq <= cut and event.status == "complete":
-            standing.add(event.message_id)
+        elif type(event) is ev.MessageFinished and event.seq <= cut:
+            if event.status == "complete" or (event.message_id in acted and not event.discarded):
+                standing.add(event.message_id)
         elif type(event) is ev.RunRetrying:
             standing.difference_update(event.discarded)
     return tuple(id for id in begun if id not in standing)
