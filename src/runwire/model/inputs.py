@@ -6,6 +6,7 @@ import msgspec
 
 from runwire.model.events import BlockKind, MessageStarted
 from runwire.model.request import Action, Image, Input, Media, PastCall, Text, ToolResult
+from runwire.model.view import Message
 from runwire.model.writer import Writer
 
 
@@ -47,6 +48,6 @@ def write_message(writer: Writer, message: Input) -> None:
     writer.end_message()
 
 
-def is_given(started: MessageStarted) -> bool:
+def is_given(message: MessageStarted | Message) -> bool:
     """Whether it is a client's message, and not the backend's."""
-    return (started.role == "user" and not started.namespace) or "given" in (started.private or {})
+    return (message.role == "user" and not message.namespace) or "given" in (message.private or {})

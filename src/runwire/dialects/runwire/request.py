@@ -12,6 +12,7 @@ from runwire.dialects.runwire.wire import VIEW
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.events import FeedbackGiven
+from runwire.model.inputs import is_given
 from runwire.model.request import Context, File, Image, Request, Text, ToolResult
 from runwire.model.view import Block, Message
 
@@ -94,7 +95,7 @@ def _from_inside(request: Request, target: Target, body: dict[str, Any]) -> Http
     """A variant of the run there. Only a continue keeps what an agent did after the client's last word."""
     run_id, last = request.memo["run"], request.memo.get("message")
     run = routes.run(request, target, run_id)
-    if "input" in body or any(m.seq > request.began and not _is_given(m) for m in request.history.messages[-1:]):
+    if "input" in body or any(m.seq > request.began and not is_given(m) for m in request.history.messages[-1:]):
         return HttpRequest(f"{run}/retry", body | {"fromMessageId": last})
 
     def continued(answer: bytes) -> HttpRequest:
@@ -107,10 +108,6 @@ def _from_inside(request: Request, target: Target, body: dict[str, Any]) -> Http
 
     look = HttpRequest(f"{routes.thread(request, target)}?run={routes.quoted(run_id)}", method="GET")
     return replace(look, then=continued)
-
-
-def _is_given(message: Message) -> bool:
-    return (message.role == "user" and not message.namespace) or "given" in (message.private or {})
 
 
 def _part(block: Block) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 
 from runwire.model import events as ev
 from runwire.model.events import Event
+from runwire.model.inputs import is_given
 from runwire.model.reducer import block_of
 from runwire.model.surfaces import Surface
 from runwire.model.view import Block
@@ -89,7 +90,7 @@ class Translator:
                 if event.message_id not in self._held:
                     self._said[event.message_id] = []
             case ev.MessageStarted(role="assistant") if event.message_id not in self._held:
-                self._answers[event.message_id] = "given" in (event.private or {})
+                self._answers[event.message_id] = is_given(event)
             case ev.BlockStarted() if event.message_id in self._answers:
                 self._start_block(event)
             case ev.BlockStarted() if event.message_id in self._said and event.kind != "ui":  # which is an action

@@ -1,7 +1,7 @@
 """What the routes for LangGraph's clients share."""
 
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import TypeVar
 
 from msgspec.json import Decoder
 from starlette.requests import Request
@@ -13,6 +13,7 @@ from runwire.protocols.langgraph.run_stream import Wanted
 from runwire.runtime.starting import Started
 from runwire.runtime.thread import Thread
 from runwire.server.frontends.base import Frontend
+from runwire.server.frontends.recent import Recent
 from runwire.server.http import read_body
 from runwire.server.native import thread_id_of
 
@@ -23,21 +24,14 @@ PING = b": ping\n\n"
 _REMEMBERED = 2000
 
 
-class Recent(dict[tuple[str | None, str], T], Generic[T]):
-    """Forgets its oldest entries."""
-
-    def put(self, key: tuple[str | None, str], value: T) -> None:
-        self[key] = value
-        if len(self) > _REMEMBERED:
-            del self[next(iter(self))]
-
-
 @dataclass
 class Unlogged:
     """What clients expect a server to remember, and the log has no place for. Losing it breaks nothing."""
 
-    metadata: Recent[Json] = field(default_factory=Recent)  # by owner and thread, until its first run
-    wanted: Recent[Wanted] = field(default_factory=Recent)  # by thread and run, for a join that does not say
+    # By owner and thread, until its first run.
+    metadata: Recent[tuple[str | None, str], Json] = field(default_factory=lambda: Recent(_REMEMBERED))
+    # By thread and run, for a join that does not say.
+    wanted: Recent[tuple[str, str], Wanted] = field(default_factory=lambda: Recent(_REMEMBERED))
 
 
 @dataclass

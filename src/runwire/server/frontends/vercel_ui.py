@@ -22,6 +22,7 @@ from runwire.protocols.vercel_ui.request import ChatRequest
 from runwire.protocols.vercel_ui.turns import Turn, turns_of
 from runwire.runtime.thread import Reader, Thread
 from runwire.server.frontends.base import Frontend
+from runwire.server.frontends.recent import Recent
 from runwire.server.http import json_response, read_body
 from runwire.server.openapi import Operation
 from runwire.server.streams import EventStream
@@ -41,7 +42,7 @@ class _LastTurn:
 @dataclass
 class VercelUi(Frontend):
     # The client never says how much it has seen. So: the threads of which one may lack the end, with their `seq` then.
-    _behind: dict[str, int] = field(default_factory=dict)
+    _behind: Recent[str, int] = field(default_factory=lambda: Recent(_MOST_BEHIND))
     _opened_at: int = field(default_factory=now_ms)
 
     def operations(self) -> list[Operation]:
@@ -62,7 +63,7 @@ class VercelUi(Frontend):
         reader = started.reader(self.runtime.log, started.before, run_id)
         if not (run_id and started.inherited):
             if thread.run or thread.seq == started.before or not continued:
-                self._note_behind(thread)
+                self._behind.put(thread.id, thread.seq)
                 detail = "The request holds nothing new. Resume the stream to get the answer as it now is."
                 raise Problem(409, "answer_changed", detail)
             encoder = _encoder(request, Shared({}, {}))  # it has answered some of the open questions
@@ -99,7 +100,7 @@ class VercelUi(Frontend):
         thread = await self._thread(request)
         tree = await self._tree(thread)
         if running := tree.newest is not None and tree.run(tree.newest).status == "running":
-            self._note_behind(thread)
+            self._behind.put(thread.id, thread.seq)
         return json_response(
             messages_of(tree.branch(tree.newest), running=running, has_approvals=_has_approvals(request))
         )
@@ -122,16 +123,10 @@ class VercelUi(Frontend):
         outlived_a_server = run.started_at < self._opened_at <= (run.finished_at or 0)
         return outlived_a_server or self._behind.get(thread.id, 0) >= last.turn.events[0].seq
 
-    def _note_behind(self, thread: Thread) -> None:
-        self._behind.pop(thread.id, None)
-        self._behind[thread.id] = thread.seq
-        if len(self._behind) > _MOST_BEHIND:
-            del self._behind[next(iter(self._behind))]
-
     def _stream(self, thread: Thread, reader: Reader, encoder: Encoder) -> Response:
         def left() -> None:
             if encoder.ending is None or encoder.ending.seq < thread.seq:
-                self._note_behind(thread)
+                self._behind.put(thread.id, thread.seq)
 
         def encode(events: list[Event], _shared: object) -> bytes:
             body = encoder.encode(events)
