@@ -14,13 +14,13 @@ if TYPE_CHECKING:
     from runwire.model.request import Caller as Caller
     from runwire.model.request import Request as Request
     from runwire.model.writer import Writer as Writer
-    from runwire.server.library import Agent as Agent
+    from runwire.server.agents import Agent as Agent
     from runwire.server.library import Runwire as Runwire
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
     "Adapter": "backends.adapter",
-    "Agent": "server.library",
+    "Agent": "server.agents",
     "Caller": "model.request",
     "Past": "backends.adapter",
     "Problem": "model.errors",

@@ -62,4 +62,4 @@ def test_a_rule_that_cannot_be_enforced_is_refused():
         Runwire(Agent(remote, tools={"delete_*": "ask"}), identify=None)
     with pytest.raises(ConfigError, match="tools"):
         Runwire(Agent(remote, tools={"book": "maybe"}), identify=None)
-    assert Runwire(Agent(remote, tools={"book": "ask"}, client_tools=[BOOK]), identify=None).agents[0].rules
+    assert Runwire(Agent(remote, tools={"book": "ask"}, client_tools=[BOOK]), identify=None).agents[0].anyone.rules

@@ -148,8 +148,8 @@ class OpenCall:
             return
         if self.executor == "client" and request.rule(self.name) == "deny":
             self.end("denied", forbidden(self.name))
-        elif fault := request.fault_in(self.name, self.arguments):
-            self.end("failure", f"The call was not run, because its arguments do not fit the tool: {fault}.")
+        elif objection := request.objection(self.name, self.arguments):
+            self.end("failure", objection)
         self.refused = not self.pending
 
     def _close_block(self, private: Private | None = None) -> None:

@@ -1,6 +1,6 @@
 """What a client gives a run, and what the run then gives its backend."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import Annotated, Any, Literal
@@ -101,12 +101,16 @@ class Caller(Struct):
     user: str | None = None
     tenant: str | None = None
     headers: Mapping[str, str] = {}
+    roles: Sequence[str] = ()
+    expires_at: float | None = None  # Unix seconds: when its open streams end
 
     @classmethod
     def of(cls, started: Event) -> "Caller":
         """Who started a run, as far as the log has it."""
         who = (started.private or {}).get("caller")
-        return cls(who.get("user"), who.get("tenant")) if isinstance(who, dict) else cls()
+        if not isinstance(who, dict):
+            return cls()
+        return cls(who.get("user"), who.get("tenant"), roles=who.get("roles", ()))
 
     @property
     def owner(self) -> str | None:
@@ -174,6 +178,11 @@ class Request(Struct):
 
     def rule(self, tool: str) -> Rule:
         return rule_for(tool, self.rules)
+
+    def objection(self, tool: str, arguments: Any) -> str | None:
+        """Why a call may not run on these arguments, in words for the model, if there is a reason."""
+        fault = self.fault_in(tool, arguments)
+        return fault and f"The call was not run, because its arguments do not fit the tool: {fault}."
 
     def fault_in(self, tool: str, arguments: Any) -> str | None:
         """What is wrong with a call's arguments, if the tool was declared with a schema."""

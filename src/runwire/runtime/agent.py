@@ -13,7 +13,8 @@ from runwire.backends.adapter import Adapter
 from runwire.backends.settings import Sampling
 from runwire.model import jsontext
 from runwire.model.errors import Problem, RunFailure, failure_from
-from runwire.model.request import Context, Request, Rule, Tool, context_list
+from runwire.model.request import Caller, Context, Request, Rule, Tool, context_list
+from runwire.policy.visibility import Hidden
 from runwire.runtime.budget import Budget
 
 ContextHook = Callable[[Request], Awaitable[dict[str, Any] | None]]
@@ -29,6 +30,14 @@ class Backend:
 
 
 @dataclass(frozen=True)
+class Role:
+    """What holds for a caller of one agent."""
+
+    rules: dict[str, Rule] = field(default_factory=dict)
+    hidden: Hidden = field(default_factory=Hidden)
+
+
+@dataclass(frozen=True)
 class Agent:
     name: str
     backends: list[Backend]
@@ -36,11 +45,22 @@ class Agent:
     client_params: list[str] = field(default_factory=lambda: list(Sampling.__struct_fields__))
     catalogs: list[dict[str, Any]] = field(default_factory=list)  # for A2UI, beside the basic one
     client_tools: list[Tool] = field(default_factory=list)
-    rules: dict[str, Rule] = field(default_factory=dict)
+    anyone: Role = field(default_factory=Role)
     context_hook: ContextHook | None = None
     budget: Budget = field(default_factory=Budget)
     question_timeout: float | None = None
     unread_timeout: float | None = None
+    roles: dict[str, Role] = field(default_factory=dict)
+    only_roles: list[str] | None = None
+    only_tenants: list[str] | None = None
+
+    def admits(self, caller: Caller) -> bool:
+        has_role = self.only_roles is None or any(role in self.only_roles for role in caller.roles)
+        return has_role and (self.only_tenants is None or caller.tenant in self.only_tenants)
+
+    def role_of(self, caller: Caller) -> Role:
+        """The first that the configuration lists and the caller has."""
+        return next((role for name, role in self.roles.items() if name in caller.roles), self.anyone)
 
     def choose(self, thread_id: str, wanted: str | None, earlier: str | None) -> Backend:
         """The one that the client names, or else the one whose turn this is, or else the thread's."""
@@ -92,7 +112,15 @@ class Agent:
         return max(self.backends, key=score)
 
 
-def agent_named(agents: Mapping[str, Agent], name: str) -> Agent:
-    if agent := agents.get(name):
+def agents_for(agents: Mapping[str, Agent], caller: Caller) -> dict[str, Agent]:
+    return {name: agent for name, agent in agents.items() if agent.admits(caller)}
+
+
+def agent_named(agents: Mapping[str, Agent], name: str, caller: Caller) -> Agent:
+    """One that the caller may not use looks like none."""
+    if (agent := agents.get(name)) and agent.admits(caller):
         return agent
-    raise Problem(404, "unknown_agent", f"There is no agent {name!r}. Use: {', '.join(agents)}.")
+    usable = ", ".join(agents_for(agents, caller))
+    raise Problem(
+        404, "unknown_agent", f"There is no agent {name!r}. {f'Use: {usable}' if usable else 'You have none'}."
+    )

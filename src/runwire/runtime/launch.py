@@ -79,7 +79,7 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
     # The run whose work this one takes up or does again.
     original = start.retry.run_id if start.retry else started.retry_of or started.parent_run_id
     earlier = tree.start_of(original) if original and (start.agent is None or not is_new_turn) else None
-    agent = agent_named(agents, start.agent or (earlier.agent if earlier else None) or "default")
+    agent = agent_named(agents, start.agent or (earlier.agent if earlier else None) or "default", start.caller)
     agent.check_params(start.params)
     if earlier and start.agent is None:
         start = _carried_on(start, request_of(earlier, Reducer()))
@@ -100,7 +100,7 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
         start.caller,
         branched=switches or started.parent_run_id != tree.newest or started.retry_of is not None,
         is_variant=bool(tree.children(started.parent_run_id)),
-        rules=agent.rules,
+        rules=agent.role_of(start.caller).rules,
         question_timeout=agent.question_timeout,
     )
     started.kept_turns = agent.budget.kept_turns(history, plan.inputs, whole=tree.base is None)

@@ -19,7 +19,9 @@ def record(request: Request) -> dict[str, Any]:
     """The private side of `run.started`. The caller's headers are never stored."""
     private = {name: value for name in _FIELDS if (value := getattr(request, name))}
     if request.caller.user is not None:
-        private["caller"] = {"user": request.caller.user, "tenant": request.caller.tenant}
+        caller = request.caller
+        private["caller"] = {"user": caller.user, "tenant": caller.tenant}
+        private["caller"] |= {"roles": list(caller.roles)} if caller.roles else {}
     return private
 
 

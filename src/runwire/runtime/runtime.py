@@ -16,6 +16,7 @@ from runwire.runtime.agent import Agent
 from runwire.runtime.committer import Committer, LiveOutbox
 from runwire.runtime.expiry import expire_questions
 from runwire.runtime.launch import Work
+from runwire.runtime.limits import Limits
 from runwire.runtime.loader import Loader
 from runwire.runtime.notices import Listener, Notices
 from runwire.runtime.resume import take_up
@@ -31,8 +32,9 @@ _LAST_COMMIT_SECONDS = 3
 
 
 class Runtime:
-    def __init__(self, log: Log, agents: Iterable[Agent], listeners: Sequence[Listener]) -> None:
+    def __init__(self, log: Log, agents: Iterable[Agent], listeners: Sequence[Listener], limits: Limits) -> None:
         self.log = log
+        self.limits = limits
         self.agents = {agent.name: agent for agent in agents}
         self.committer = Committer(log)
         self._threads: WeakValueDictionary[str, Thread] = WeakValueDictionary()  # kept by their runs and readers
@@ -42,8 +44,10 @@ class Runtime:
         self._notices = Notices(self, listeners) if listeners else None
 
     @classmethod
-    async def open(cls, store: Store, agents: Iterable[Agent], listeners: Sequence[Listener] = ()) -> "Runtime":
-        runtime = cls(await Log.open(store), agents, listeners)
+    async def open(
+        cls, store: Store, agents: Iterable[Agent], listeners: Sequence[Listener] = (), limits: Limits | None = None
+    ) -> "Runtime":
+        runtime = cls(await Log.open(store), agents, listeners, limits or Limits())
         await runtime.log.flush()
         runtime.spawn(runtime.committer.run())
         runtime.spawn(runtime._tidy())

@@ -55,7 +55,7 @@ class Started:
 
 
 async def start_run(runtime: "Runtime", start: Start) -> Started:
-    agent = None if start.agent is None else agent_named(runtime.agents, start.agent)
+    agent = None if start.agent is None else agent_named(runtime.agents, start.agent, start.caller)
     thread = await runtime.thread(start.thread_id, start.caller, may_be_new=agent is not None)
     async with thread.queue if start.if_busy == "queue" else nullcontext():  # so that only the first in line plans
         while True:

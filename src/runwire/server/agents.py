@@ -1,14 +1,19 @@
 """An agent's settings, from a `[agents.NAME]` table or from Python, and the agent that they make."""
 
 import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
-from runwire.backends.settings import ConfigError, Sampling, Seconds, imported
+from runwire.backends.registry import as_adapter
+from runwire.backends.settings import ConfigError, Sampling, Seconds, imported, read
 from runwire.model.request import Rule, Tool
-from runwire.runtime.agent import Agent, Backend
+from runwire.policy.visibility import Hidden
+from runwire.runtime import agent as runtime_agent
+from runwire.runtime.agent import Backend, ContextHook, Role
 from runwire.runtime.budget import Budget
 
 Positive = Annotated[int, Meta(ge=1)]
@@ -16,6 +21,11 @@ Positive = Annotated[int, Meta(ge=1)]
 
 class _Tool(Tool, forbid_unknown_fields=True):
     pass
+
+
+class RoleSettings(Struct, forbid_unknown_fields=True):
+    tools: dict[str, Rule] = {}  # laid over the agent's
+    hide: list[str] | None = None  # in place of the agent's
 
 
 class AgentSettings(Struct, forbid_unknown_fields=True):
@@ -30,26 +40,78 @@ class AgentSettings(Struct, forbid_unknown_fields=True):
     history_tokens: Positive | None = None
     question_timeout: Annotated[float, Meta(gt=0, le=10**9)] | None = None
     unread_timeout: Seconds | None = None
+    hide: list[str] = []
+    roles: dict[str, RoleSettings] = {}
+    only_roles: list[str] | None = None
+    only_tenants: list[str] | None = None
 
 
-def make_agent(name: str, settings: AgentSettings, backends: list[Backend], catalogs: list[dict[str, Any]]) -> Agent:
+@dataclass(frozen=True)
+class Agent:
+    """A backend with the settings of an `[agents.NAME]` table."""
+
+    backend: Any
+    _: KW_ONLY
+    instructions: str | None = None
+    client_params: Sequence[str] = Sampling.__struct_fields__
+    a2ui_catalogs: Sequence[dict[str, Any]] = ()
+    client_tools: Sequence[dict[str, Any]] = ()
+    tools: Mapping[str, Rule] = field(default_factory=dict)
+    context_hook: ContextHook | None = None
+    history_turns: int | None = None
+    history_tokens: int | None = None
+    question_timeout: float | None = None
+    unread_timeout: float | None = None
+    hide: Sequence[str] = ()
+    roles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    only_roles: Sequence[str] | None = None
+    only_tenants: Sequence[str] | None = None
+    other_backends: Mapping[str, Any] = field(default_factory=dict)  # by name, for a client that asks for one
+
+
+def from_python(name: str, given: Any) -> runtime_agent.Agent:
+    agent = given if isinstance(given, Agent) else Agent(given)
+    table = {
+        key: getattr(agent, key) for key in AgentSettings.__struct_fields__ if key not in ("backends", "a2ui_catalogs")
+    }
+    try:
+        backends = [Backend(name, as_adapter(agent.backend))]
+        backends += [Backend(other, as_adapter(each), 0) for other, each in agent.other_backends.items()]
+        return make_agent(name, read(table, AgentSettings), backends, list(agent.a2ui_catalogs))
+    except ConfigError as error:
+        raise ConfigError(f"agent {name!r}: {error}") from None
+
+
+def make_agent(
+    name: str, settings: AgentSettings, backends: list[Backend], catalogs: list[dict[str, Any]]
+) -> runtime_agent.Agent:
     hook = imported(settings.context_hook) if isinstance(settings.context_hook, str) else settings.context_hook
     if hook is not None and not inspect.iscoroutinefunction(hook):
         raise ConfigError("context_hook: it must be an async function.")
     _check_enforceable(settings, backends)
-    return Agent(
+    return runtime_agent.Agent(
         name,
         backends,
         settings.instructions,
         settings.client_params,
         catalogs,
         list(settings.client_tools),
-        settings.tools,
+        _role(settings, RoleSettings(), ""),
         hook,
         Budget(settings.history_turns, settings.history_tokens),
         settings.question_timeout,
         settings.unread_timeout,
+        {role: _role(settings, given, f"roles.{role}.") for role, given in settings.roles.items()},
+        settings.only_roles,
+        settings.only_tenants,
     )
+
+
+def _role(agent: AgentSettings, role: RoleSettings, where: str) -> Role:
+    try:
+        return Role(agent.tools | role.tools, Hidden.parse(agent.hide if role.hide is None else role.hide))
+    except ValueError as error:
+        raise ConfigError(f"{where}hide: {error}") from None
 
 
 def _check_enforceable(settings: AgentSettings, backends: list[Backend]) -> None:

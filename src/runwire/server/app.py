@@ -13,8 +13,6 @@ from starlette.routing import Route, WebSocketRoute
 
 from runwire.model.errors import Problem
 from runwire.model.events import AnyEvent
-from runwire.model.request import Labels
-from runwire.model.view import View
 from runwire.protocols.native import Answer, Continue, Feedback, Progress, RetryRun, StartRun
 from runwire.runtime.runtime import Runtime
 from runwire.server import native, push, threads
@@ -52,7 +50,6 @@ def create_app(runtime: Runtime, streams: Streams, identify: Identify | None, or
     callers, anything = Callers(identify), dict[str, Any]
     api = native.NativeApi(runtime, streams, callers)
     stock = (operation for frontend in _FRONTENDS for operation in frontend(runtime, streams, callers).operations())
-    reading = threads.ThreadsApi(runtime, callers)
 
     def starting(path: str, handler: Handler, body: Any) -> Operation:
         return Operation("POST", path, handler, 202, native.RunAccepted, AnyEvent, native.Selection, body)
@@ -65,15 +62,11 @@ def create_app(runtime: Runtime, streams: Streams, identify: Identify | None, or
         Operation("POST", f"{_RUN}/cancel", api.cancel_run, answer=native.RunEnded),
         starting(f"{_RUN}/retry", api.retry_run, RetryRun),
         starting(f"{_RUN}/continue", api.continue_run, Continue),
-        Operation("GET", f"{_RUN}/variants", reading.list_variants, answer=threads.Variants),
         starting(f"{_THREAD}/interrupts/{{interruptId}}", api.answer, Answer),
         Operation("POST", f"{_THREAD}/calls/{{toolCallId}}", api.report_progress, 204, body=Progress),
         Operation("POST", f"{_THREAD}/feedback", api.give_feedback, 204, body=Feedback),
         push.operation(runtime, f"{_RUN}/push"),
-        Operation("GET", _THREAD, reading.read_thread, answer=View, query=threads.ViewQuery),
-        Operation("PATCH", _THREAD, reading.label_thread, 204, body=Labels),
-        Operation("DELETE", _THREAD, reading.erase_thread, 204),
-        Operation("GET", "/v1/threads", reading.list_threads, answer=threads.ThreadList, query=threads.ListQuery),
+        *threads.ThreadsApi(runtime, callers).operations(),
         Operation("GET", "/healthz", check_health, answer=anything),
         Operation("GET", "/openapi.json", describe_api, answer=anything),
     ]

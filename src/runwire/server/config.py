@@ -18,6 +18,7 @@ from runwire.backends.remote import Remote
 from runwire.backends.settings import ConfigError, Seconds, imported, nearest, read, secret
 from runwire.backends.webhook import Webhook
 from runwire.runtime.agent import Agent, Backend
+from runwire.runtime.limits import Limits
 from runwire.runtime.notices import Listener
 from runwire.server.agents import AgentSettings, make_agent
 
@@ -41,6 +42,7 @@ class Config(Struct, forbid_unknown_fields=True):
     heartbeat: Seconds = 15
     drain_timeout: Annotated[float, Meta(ge=0, le=86400)] = 5
     notices: NoticeSettings = msgspec.field(default_factory=NoticeSettings)
+    limits: Limits = msgspec.field(default_factory=Limits)
     backends: dict[str, dict[str, Any]] = {}
     agents: dict[str, AgentSettings] = {}
 

@@ -5,7 +5,6 @@ import signal
 import threading
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from dataclasses import KW_ONLY, dataclass, field
 from os import PathLike
 from pathlib import Path
 from types import FrameType
@@ -14,41 +13,17 @@ from typing import Any
 from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from runwire.backends.registry import as_adapter
-from runwire.backends.settings import ConfigError, Sampling, read
 from runwire.model.errors import Problem
-from runwire.model.request import Rule
-from runwire.runtime import agent as runtime_agent
-from runwire.runtime.agent import ContextHook
 from runwire.runtime.notices import Listener
 from runwire.runtime.runtime import Runtime
 from runwire.server import config as configuration
-from runwire.server.agents import AgentSettings, make_agent
+from runwire.server.agents import from_python
 from runwire.server.app import create_app
 from runwire.server.callers import Identify
 from runwire.server.config import Config
 from runwire.server.guard import refuse
 from runwire.server.streams import Streams
 from runwire.store.sqlite import SqliteStore
-
-
-@dataclass(frozen=True)
-class Agent:
-    """A backend with the settings of an `[agents.NAME]` table."""
-
-    backend: Any
-    _: KW_ONLY
-    instructions: str | None = None
-    client_params: Sequence[str] = Sampling.__struct_fields__
-    a2ui_catalogs: Sequence[dict[str, Any]] = ()
-    client_tools: Sequence[dict[str, Any]] = ()
-    tools: Mapping[str, Rule] = field(default_factory=dict)
-    context_hook: ContextHook | None = None
-    history_turns: int | None = None
-    history_tokens: int | None = None
-    question_timeout: float | None = None
-    unread_timeout: float | None = None
-    other_backends: Mapping[str, Any] = field(default_factory=dict)  # by name, for a client that asks for one
 
 
 class Runwire:
@@ -73,7 +48,7 @@ class Runwire:
         self.config.origins = [*self.config.origins, *map(configuration.origin_of, origins)]
         self._identify = identify
         given = agents if isinstance(agents, Mapping) else {} if agents is None else {"default": agents}
-        self.agents = [_agent(name, agent) for name, agent in given.items()]
+        self.agents = [from_python(name, agent) for name, agent in given.items()]
         if self.config.backends or not self.agents:
             self.agents += [agent for agent in configuration.build_agents(self.config) if agent.name not in given]
         self._listeners = configuration.build_listeners(self.config.notices, on_notice)
@@ -89,7 +64,7 @@ class Runwire:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        runtime = await Runtime.open(SqliteStore(self._store), self.agents, self._listeners)
+        runtime = await Runtime.open(SqliteStore(self._store), self.agents, self._listeners, self.config.limits)
         streams = Streams(self.config.heartbeat)
         sweeping = asyncio.create_task(streams.sweep())
         self._open, self._app = (runtime, streams), create_app(runtime, streams, self._identify, self.config.origins)
@@ -137,16 +112,3 @@ class Runwire:
             for number, handler in earlier.items():
                 if signal.getsignal(number) is on_signal:
                     signal.signal(number, handler)
-
-
-def _agent(name: str, given: Any) -> runtime_agent.Agent:
-    agent = given if isinstance(given, Agent) else Agent(given)
-    table = {
-        key: getattr(agent, key) for key in AgentSettings.__struct_fields__ if key not in ("backends", "a2ui_catalogs")
-    }
-    try:
-        backends = [runtime_agent.Backend(name, as_adapter(agent.backend))]
-        backends += [runtime_agent.Backend(other, as_adapter(each), 0) for other, each in agent.other_backends.items()]
-        return make_agent(name, read(table, AgentSettings), backends, list(agent.a2ui_catalogs))
-    except ConfigError as error:
-        raise ConfigError(f"agent {name!r}: {error}") from None

@@ -3,6 +3,7 @@
 from msgspec import Raw
 
 from runwire.model.events import Event
+from runwire.model.request import Caller
 from runwire.protocols import websocket as protocol
 from runwire.runtime.runtime import Runtime
 from runwire.runtime.thread import Encodings, Thread
@@ -22,11 +23,18 @@ class Subscription:
         self._outlet = outlet
         self._held: tuple[list[Event], Encodings] | None = None  # a commit that could not be written at once
 
+    @classmethod
+    async def open(
+        cls, runtime: Runtime, outlet: Outlet, caller: Caller, request: protocol.Subscribe
+    ) -> "Subscription":
+        return cls(runtime, outlet, await runtime.thread(request.thread_id, caller), request)
+
     async def follow(self) -> None:
-        """Send batches until the reader ends."""
+        """Send batches until the reader ends. Raises `Problem` if that is because the thread is gone."""
         self._encode = await selecting(self._runtime, self.thread, self.cursor, self._selector, protocol.batch)
         while await (self._catch_up() if self.reader.cursor < self.thread.seq else self._keep_up()):
             pass
+        self.thread.check_not_erased()
 
     async def _catch_up(self) -> bool:
         async with self._outlet.turn:  # before reading, so that a stalled connection holds one page in all

@@ -13,12 +13,13 @@ from runwire.model.errors import Problem
 from runwire.model.jsontext import encode
 from runwire.model.request import Count, Labels
 from runwire.model.tree import Tree
-from runwire.model.view import Run
+from runwire.model.view import Run, View
 from runwire.runtime import remarks
 from runwire.runtime.runtime import Runtime
 from runwire.server.callers import Callers
 from runwire.server.http import json_response, read_body, read_query
 from runwire.server.native import Selection, thread_id_of
+from runwire.server.openapi import Operation
 from runwire.server.reading import reaching
 from runwire.store.base import Filter, Head
 
@@ -61,6 +62,16 @@ class ThreadsApi:
     def __init__(self, runtime: Runtime, callers: Callers) -> None:
         self._callers = callers
         self._runtime = runtime
+
+    def operations(self) -> list[Operation]:
+        thread = "/v1/threads/{threadId}"
+        return [
+            Operation("GET", f"{thread}/runs/{{runId}}/variants", self.list_variants, answer=Variants),
+            Operation("GET", thread, self.read_thread, answer=View, query=ViewQuery),
+            Operation("PATCH", thread, self.label_thread, 204, body=Labels),
+            Operation("DELETE", thread, self.erase_thread, 204),
+            Operation("GET", "/v1/threads", self.list_threads, answer=ThreadList, query=ListQuery),
+        ]
 
     async def read_thread(self, request: Request) -> Response:
         """A branch's view and its cursor, newest page first."""

@@ -123,17 +123,15 @@ class _Connection:
         if len(self._subscriptions) >= MAX_SUBSCRIPTIONS and request.id not in self._subscriptions:
             detail = f"A connection has at most {MAX_SUBSCRIPTIONS} subscriptions. Drop one, or open another."
             raise Problem(429, "too_many_subscriptions", detail)
-        thread = await self._runtime.thread(request.thread_id, self._caller)
-        subscription = Subscription(self._runtime, self._outlet, thread, request)
+        subscription = await Subscription.open(self._runtime, self._outlet, self._caller, request)
         self._drop(request.id)  # only now, so that a refusal changes nothing
-        await self._outlet.send(protocol.Subscribed(request.id, thread.seq))
+        await self._outlet.send(protocol.Subscribed(request.id, subscription.thread.seq))
         self._subscriptions[request.id] = (subscription, asyncio.create_task(self._follow(subscription)))
 
     async def _follow(self, subscription: Subscription) -> None:
         problem = None
         try:
             await subscription.follow()
-            subscription.thread.check_not_erased()
         except Exception as error:
             problem = _document(error)
         if not self._closing:  # or a client would take a shutdown for the end

@@ -26,7 +26,7 @@ class Frontend:
     async def _addressed(self, request: Request) -> tuple[str, Caller]:
         """The agent that the URL names, and who is calling."""
         caller = await self.callers.of(request)
-        return agent_named(self.runtime.agents, request.path_params["agent"]).name, caller
+        return agent_named(self.runtime.agents, request.path_params["agent"], caller).name, caller
 
     async def _tree(self, thread: Thread, at: int | None = None) -> Tree:
         """The whole thread, for a protocol whose history cannot come in pages."""

@@ -113,9 +113,10 @@ class CopilotKit(AgUi):
         _check_agent(request.path_params.get("agentId", agent), agent)
         return agent, caller
 
-    def _client(self, name: str) -> Client:
+    def _client(self, name: str, caller: Caller) -> Client:
         agent = self.runtime.agents[name]
-        return Client(is_eager=True, rules=agent.rules, basic_catalog=None if agent.catalogs else wire.BASIC_CATALOG)
+        rules = agent.role_of(caller).rules
+        return Client(is_eager=True, rules=rules, basic_catalog=None if agent.catalogs else wire.BASIC_CATALOG)
 
     async def _start(self, agent: str, caller: Caller, given: RunAgentInput) -> Response:
         if not self.runtime.agents[agent].catalogs:
@@ -123,11 +124,11 @@ class CopilotKit(AgUi):
         start = given.start(agent, caller)
         if wire.is_for_suggestions(given):
             start.labels = _ARCHIVE.labels()
-        return await self._run(given, start, self._client(agent))
+        return await self._run(given, start, self._client(agent, caller))
 
     async def _connect(self, agent: str, caller: Caller, given: RunAgentInput) -> Response:
         thread = await self.runtime.thread(given.thread_id, caller, may_be_new=True)
-        return await self._join(Started(thread, None, thread.seq), given, self._client(agent))
+        return await self._join(Started(thread, None, thread.seq), given, self._client(agent, caller))
 
     async def _stop(self, caller: Caller, thread_id: str, stop: Stop) -> Response:
         """An unknown run id is that of a request which joined another run, or which this one has overtaken."""
