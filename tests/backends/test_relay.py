@@ -23,6 +23,30 @@ class Socket(asyncio.Transport):
     def resume_reading(self):
         pass
 
+    def close(self):
+        pass
+
+
+async def opened():
+    """aiohttp's protocol after the head of a chunked response, and that response."""
+    handler = ResponseHandler(asyncio.get_running_loop())
+    handler.transport = socket = Socket(handler)
+    handler.set_response_params()
+    handler.data_received(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")
+    head, content = await handler.read()
+    return handler, SimpleNamespace(content=content, headers=head.headers, connection=SimpleNamespace(transport=socket))
+
+
+async def relayed(reads):
+    """The body, or None if it did not end properly."""
+    (handler, response), got = await opened(), []
+    socket, writer = response.connection.transport, SimpleNamespace(outbox=SimpleNamespace(size=0))
+    reader = SimpleNamespace(feed=got.append, writer=writer, decoder=SimpleNamespace(ended=False))
+    socket.set_protocol(Relay(response, reader, SimpleNamespace()))
+    for data in reads:
+        socket.protocol.data_received(data)
+    return b"".join(got) if response.content.at_eof() and socket.protocol is handler else None
+
 
 LOOK_ALIKES = st.lists(
     st.sampled_from([b"x", b"\n", b"\r", b"\r\n", b"\n\n", b"1\r\nx\r\n", b"0\r\n\r\n"]), min_size=1, max_size=6
@@ -34,22 +58,5 @@ LOOK_ALIKES = st.lists(
 def test_any_chunks_in_any_reads_give_the_same_body(chunks, data):
     wire = b"".join(b"%x%b\r\n%b\r\n" % (len(chunk), extension, chunk) for chunk, extension in chunks) + b"0\r\n\r\n"
     cuts = sorted(data.draw(st.sets(st.integers(1, len(wire) - 1), max_size=6)))
-    got = []
-
-    async def receive():
-        handler = ResponseHandler(asyncio.get_running_loop())
-        handler.transport = socket = Socket(handler)
-        handler.set_response_params()
-        handler.data_received(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")
-        head, content = await handler.read()
-        response = SimpleNamespace(content=content, headers=head.headers, connection=SimpleNamespace(transport=socket))
-        writer = SimpleNamespace(outbox=SimpleNamespace(size=0))
-        reader = SimpleNamespace(feed=got.append, writer=writer, decoder=SimpleNamespace(ended=False))
-        socket.set_protocol(Relay(response, reader, SimpleNamespace()))
-        for start, end in zip([0, *cuts], [*cuts, len(wire)], strict=True):
-            socket.protocol.data_received(wire[start:end])
-        assert content.at_eof()
-        assert socket.protocol is handler
-
-    asyncio.run(receive())
-    assert b"".join(got) == b"".join(chunk for chunk, _ in chunks)
+    reads = [wire[start:end] for start, end in zip([0, *cuts], [*cuts, len(wire)], strict=True)]
+    assert asyncio.run(relayed(reads)) == b"".join(chunk for chunk, _ in chunks)

@@ -32,7 +32,7 @@ def export(store: str, thread_ids: tuple[str, ...]) -> None:
 
 
 def import_(store: str, files: tuple[str, ...]) -> None:
-    threads = _read_threads(files)
+    threads = read_threads(files)
 
     async def add(log: Log) -> None:
         new = [events for thread_id, events in threads.items() if not await _already_has(log, thread_id, events)]
@@ -43,7 +43,7 @@ def import_(store: str, files: tuple[str, ...]) -> None:
     _with_log(store, add, read_only=False)
 
 
-def _read_threads(files: tuple[str, ...]) -> dict[str, list[Event]]:
+def read_threads(files: tuple[str, ...]) -> dict[str, list[Event]]:
     threads: dict[str, list[Event]] = {}
     grammars: dict[str, Grammar] = {}
     for file in files:
