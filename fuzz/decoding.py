@@ -42,7 +42,7 @@ def responses(dialect: str) -> Iterator[bytes]:
 
 def shortened(body: bytes) -> bytes:
     """Without long strings, or long series of records that have the same keys."""
-    body = re.sub(rb'([\w+/= .,-]{80})[\w+/= .,-]+', rb"\1", body)
+    body = re.sub(rb"([\w+/= .,-]{80})[\w+/= .,-]+", rb"\1", body)
     records = body.split(gap := b"\n\n" if b"\n\n" in body else b"\n")
     series = (list(alike) for _, alike in groupby(records, lambda record: re.findall(rb'"\w+":', record)))
     return gap.join(record for alike in series for record in (alike if len(alike) < 5 else alike[:2] + alike[-2:]))

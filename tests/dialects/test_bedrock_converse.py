@@ -196,7 +196,6 @@ def test_a_change_to_any_byte_of_a_frame_is_noticed():
         (end()[:30], "upstream_truncated"),
         (event("metadata", usage={}), "upstream_truncated"),
         (checked(struct.pack(">II", 0, 0)), "upstream_malformed"),
-        (checked(struct.pack(">II", MAX_RECORD + 1, 0)), "upstream_too_large"),
         (frame({}, b"{}", b"\1a\x63"), "upstream_malformed"),
         (frame({}, b"{}", b"\x09a"), "upstream_malformed"),
         (delta(0, text=7), "upstream_malformed"),

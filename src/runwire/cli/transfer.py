@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterator
 import click
 import msgspec
 
-from runwire.model import jsontext
+from runwire.model import jsontext, sizes
 from runwire.model.events import EVENT, Event, encode_lines
 from runwire.model.grammar import Grammar, GrammarError
 from runwire.model.request import Id
@@ -43,6 +43,7 @@ def import_(store: str, files: tuple[str, ...]) -> None:
     _with_log(store, add, read_only=False)
 
 
+@sizes.unlimited()
 def read_threads(files: tuple[str, ...]) -> dict[str, list[Event]]:
     threads: dict[str, list[Event]] = {}
     grammars: dict[str, Grammar] = {}

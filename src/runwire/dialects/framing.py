@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
+from runwire.model import sizes
 from runwire.model.errors import RunFailure
 
 MAX_RECORD = 64 << 20
@@ -23,6 +24,18 @@ class Framer(Protocol):
 
 def too_large() -> RunFailure:
     return RunFailure("upstream_too_large", f"The backend sent one event of more than {MAX_RECORD >> 20} MiB.")
+
+
+def check_size(size: int) -> None:
+    if size > MAX_RECORD and sizes.is_limited():
+        raise too_large()
+
+
+def check_payload(payload: bytes) -> None:
+    check_size(len(payload))
+    if sizes.has_too_many_values(payload):
+        message = f"The backend sent one event of more than {sizes.MAX_VALUES:,} JSON values."
+        raise RunFailure("upstream_too_large", message)
 
 
 class _Lines:
@@ -48,8 +61,7 @@ class _Lines:
             self._torn.clear()
         if rest:
             self._torn += rest
-            if len(self._torn) > MAX_RECORD:
-                raise too_large()
+            check_size(len(self._torn))
         if self._at_start and lines:
             self._at_start, lines[0] = False, lines[0].removeprefix(_BOM)
         return lines
@@ -115,8 +127,7 @@ class WholeBody:
 
     def feed(self, data: bytes) -> list[Record]:
         self._body += data
-        if len(self._body) > MAX_RECORD:
-            raise too_large()
+        check_size(len(self._body))
         return []
 
     def close(self) -> list[Record]:
@@ -137,8 +148,7 @@ def framer_for(recording: bytes, usual: Callable[[], Framer], fixed: bool) -> Ca
 def _add_line(payload: bytes | bytearray | None, line: bytes) -> bytes | bytearray:
     if payload is None:
         return line
-    if len(payload) + len(line) > MAX_RECORD:
-        raise too_large()
+    check_size(len(payload) + len(line))
     joined = payload if isinstance(payload, bytearray) else bytearray(payload)
     joined += b"\n" + line
     return joined

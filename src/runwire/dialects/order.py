@@ -8,12 +8,13 @@ from typing import Any, Literal
 import msgspec
 
 from runwire.dialects.framing import MAX_RECORD, Record
-from runwire.model import jsontext
+from runwire.model import jsontext, sizes
 from runwire.model.errors import RunFailure
 
 Numbering = Literal["auto", "opaque", "none"]
 
 WINDOW = 1024  # records that may wait for a missing one
+MAX_ID = 4096  # bytes. Ids are remembered but not logged, so a run's size does not count them
 _REMEMBERED = 1 << 16
 _MOST_DIGITS = 9  # a longer number is a time, not a count
 
@@ -105,7 +106,7 @@ class Order:
         while self._next in self.held:
             for waiting in self.held.pop(self._next):
                 self._held_count -= 1
-                self._held_size -= len(waiting[1])
+                self._held_size -= sum(map(len, waiting))
                 ready += self._passed(waiting)
             self._next += 1
         return ready
@@ -113,8 +114,8 @@ class Order:
     def _hold(self, number: int, record: Record) -> list[Record]:
         self.held.setdefault(number, []).append(record)
         self._held_count += 1
-        self._held_size += len(record[1])
-        if self._held_count > WINDOW or self._held_size > MAX_RECORD:
+        self._held_size += sum(map(len, record))
+        if (self._held_count > WINDOW or self._held_size > MAX_RECORD) and sizes.is_limited():
             raise self.gap()
         return []
 
@@ -126,6 +127,8 @@ class Order:
             else:
                 self.knows_its_place = False
             return [record]
+        if len(id) > MAX_ID and sizes.is_limited():
+            raise RunFailure("upstream_too_large", f"The backend gave an event an id of more than {MAX_ID:,} bytes.")
         if len(self._seen) == _REMEMBERED:
             self._seen = dict(list(self._seen.items())[_REMEMBERED // 2 :])
         self.last_id, self._seen[id] = id, hash(record)

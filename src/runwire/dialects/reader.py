@@ -7,10 +7,11 @@ import msgspec
 
 from runwire.dialects import failures
 from runwire.dialects.base import Dialect
-from runwire.dialects.framing import Framer, Record
+from runwire.dialects.framing import Framer, Record, check_payload
 from runwire.dialects.order import Order, number_in
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
+from runwire.model.sizes import SURELY_FEW
 from runwire.model.writer import Writer
 
 _KEEP_ALIVES = {b"ping", b"keepalive", b"keep-alive", b"heartbeat"}  # their payload need not be JSON
@@ -122,11 +123,15 @@ class BodyReader:
             raise self._not_a_stream()
 
     def _decode(self, records: list[Record]) -> None:
-        decoder, order, payload = self.decoder, self.order, b""
-        if self._number_of:
-            records = [(name, payload, self._number_of(payload)) for name, payload, _ in records]
+        decoder, order, number_of, payload = self.decoder, self.order, self._number_of, b""
         try:
             for record in records:
+                if decoder.ended:
+                    return
+                if len(record[1]) > SURELY_FEW:
+                    check_payload(record[1])
+                if number_of:
+                    record = record[0], record[1], number_of(record[1])
                 if record[2] and not self.on_opening:
                     ready: Sequence[Record] = order.accept(record)
                 else:
@@ -160,6 +165,7 @@ class BodyReader:
 
 
 def _is_intact(payload: bytes) -> bool:
+    check_payload(payload)
     try:
         return payload.strip() == b"[DONE]" or isinstance(jsontext.parse(payload, jsontext.ANY), dict | list | str)
     except msgspec.DecodeError:

@@ -6,6 +6,7 @@ from typing import Any
 from runwire.dialects import failures
 from runwire.dialects.base import Dialect
 from runwire.dialects.reader import BodyReader
+from runwire.model import sizes
 from runwire.model.errors import RunFailure
 from runwire.model.events import Custom, Event, RunStarted
 from runwire.model.outbox import Outbox
@@ -15,6 +16,7 @@ from runwire.model.writer import Writer
 class Recording:
     """A thread of one run. Each read stands for a commit, so the deltas within it are joined."""
 
+    @sizes.unlimited()
     def __init__(
         self, dialect: Dialect, reads: Iterable[bytes], thread_id: str = "recording", time: int = 0, **reading: Any
     ) -> None:

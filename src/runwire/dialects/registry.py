@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 from runwire.dialects.base import Dialect
 from runwire.dialects.framing import Framer, framer_for
 from runwire.dialects.names import MODEL_APIS, NAMES
+from runwire.model import sizes
 from runwire.model.errors import RunFailure
 
 __all__ = ["MODEL_APIS", "NAMES", "available", "detect", "load"]
@@ -33,6 +34,7 @@ def load(name: str) -> Dialect:
     return found
 
 
+@sizes.unlimited()
 def detect(body: bytes) -> Dialect | None:
     """The dialect that owns the most of the first few records, if one does."""
     binary = b"\x0d:message-type" in body[:512]

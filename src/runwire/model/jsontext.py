@@ -5,11 +5,18 @@ from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
+from runwire.model import sizes
+
 T = TypeVar("T")
 
 MAX_DEPTH = 128  # of a value from outside
 EVENT_DEPTH = MAX_DEPTH + 8  # of an event, which wraps such a value
 _TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} deep"
+
+
+class TooManyValues(msgspec.DecodeError):
+    pass
+
 
 ANY: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 encode = msgspec.json.Encoder().encode
@@ -26,7 +33,8 @@ def parse(data: bytes | str, decoder: msgspec.json.Decoder[T]) -> T:
     except (msgspec.DecodeError, UnicodeError) as error:
         # msgspec refuses a lone surrogate, which a producer that slices UTF-16 sends in good faith.
         try:
-            value = json.loads(data, parse_constant=_refuse_constant)
+            text = data if isinstance(data, str) else data.decode("utf-8-sig", "surrogatepass")  # and never UTF-16
+            value = json.loads(text, parse_constant=_refuse_constant)
         except (ValueError, RecursionError):
             raise msgspec.DecodeError(str(error)) from None
         typed: T = msgspec.convert(_map_strings(value, keep_values=True), decoder.type)
@@ -35,6 +43,8 @@ def parse(data: bytes | str, decoder: msgspec.json.Decoder[T]) -> T:
 
 def parse_storable(data: bytes | str, decoder: msgspec.json.Decoder[T], depth: int = MAX_DEPTH) -> T:
     """Like `parse`, for a value that is complete in itself, so that a half can never find its other half."""
+    if len(data) > sizes.SURELY_FEW and sizes.has_too_many_values(_as_bytes(data)):
+        raise TooManyValues(f"JSON has more than {sizes.MAX_VALUES:,} values")
     return decoder.decode(storable(parse(data, ANY), depth))
 
 
@@ -66,6 +76,10 @@ def same(left: Any, right: Any) -> bool:
 def as_text(value: Any) -> str:
     """For what may come as text or as a JSON value, such as a tool's arguments or its result."""
     return value if isinstance(value, str) else "" if value is None else dumps(value)
+
+
+def _as_bytes(data: bytes | str) -> bytes:
+    return data.encode(errors="replace") if isinstance(data, str) else data
 
 
 def _check_depth(value: Any, depth: int) -> None:

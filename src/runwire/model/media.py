@@ -7,7 +7,8 @@ from runwire.model.view import Block
 def media_type_of(block: Block) -> str:
     url = block.url or ""
     inline = url[5:256].partition(";")[0] if url.startswith("data:") else None
-    guessed = mimetypes.types_map.get(PurePosixPath(block.name or url[:2048].partition("?")[0]).suffix.lower())
+    name = block.name or url[:2048].partition("?")[0]
+    guessed = mimetypes.types_map.get(PurePosixPath(name[-256:]).suffix.lower())
     return (
         block.media_type or inline or guessed or ("image/jpeg" if block.kind == "image" else "application/octet-stream")
     )

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET
 
+from runwire.model import sizes
 from runwire.model.a2ui import data, old, old_components
 from runwire.model.a2ui.base import KINDS, OLD_KINDS, Json, invalid, message_of, named
 from runwire.model.a2ui.catalogs import Catalogs
@@ -61,6 +62,7 @@ class Surfaces:
         self._assumed: set[str] = set()  # updated before they were created, so their catalog is a guess
         self._catalogs = Catalogs(catalogs)
         self._history = history
+        self._gaps = 0
 
     def accept(self, message: Any) -> list[Json]:
         """A backend's message as checked v0.9 messages, which are also applied. Raises `RunFailure`."""
@@ -132,7 +134,9 @@ class Surfaces:
     def _update(self, id: str, kind: str, body: Json, *, any_name: bool = False) -> list[Json]:
         surface = self.by_id.get(id) or Surface(self._catalogs.resolve(None), {}, {})
         if kind == "updateDataModel":
-            data.check(surface.data, data.parse(body.get("path", "")))
+            self._gaps += data.check(surface.data, data.parse(body.get("path", "")))
+            if self._gaps > data.MAX_GAPS and sizes.is_limited():
+                raise invalid(f"its updates leave more than {data.MAX_GAPS:,} empty places in lists")
             return [message_of(kind, id, **body)]
         components = []
         for sent in body["components"]:

@@ -1,7 +1,10 @@
 """Reading requests, and answering in JSON or with an RFC 9457 problem document."""
 
+import asyncio
 import logging
 from http import HTTPStatus
+from itertools import groupby
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -10,7 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive
 
-from runwire.model import jsontext
+from runwire.model import jsontext, sizes
 from runwire.model.errors import Problem
 from runwire.model.request import Id
 from runwire.store.base import StoreError
@@ -20,6 +23,13 @@ T = TypeVar("T")
 logger = logging.getLogger("runwire")
 
 MAX_BODY = 64 << 20
+MAX_ARRIVING = 1 << 30  # bytes of all the bodies that are on their way. Past it, only small ones are read
+SMALL_BODY = 1 << 20
+BODY_PATIENCE = 30  # seconds by which a body may fall behind the slowest rate
+SLOWEST_BODY = 1 << 10  # bytes a second
+
+_HEADERS = {408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
+_arriving = 0
 
 
 class ProblemDocument(msgspec.Struct):
@@ -40,18 +50,33 @@ async def read_body(request: Request, decoder: msgspec.json.Decoder[T], *, optio
 
 
 async def read_bytes(request: Request) -> bytes:
-    too_large = Problem(413, "body_too_large", f"The request's body is over the limit of {MAX_BODY >> 20} MiB.")
-    if int(request.headers.get("content-length", 0)) > MAX_BODY:
-        raise too_large
-    body = bytearray()
+    global _arriving
+    _check_size(int(request.headers.get("content-length", 0)))
+    body, now = bytearray(), asyncio.get_running_loop().time
     try:
-        async for data in request.stream():
-            body += data
-            if len(body) > MAX_BODY:
-                raise too_large
+        async with asyncio.timeout(BODY_PATIENCE) as deadline:
+            async for data in request.stream():
+                body += data
+                _arriving += len(data)
+                _check_size(len(body))
+                if _arriving > MAX_ARRIVING and len(body) > SMALL_BODY:
+                    raise Problem(503, "too_many_uploads", "The server is receiving too many large bodies. Try again.")
+                if data and not deadline.expired():
+                    deadline.reschedule(min((deadline.when() or 0) + len(data) / SLOWEST_BODY, now() + BODY_PATIENCE))
+        return bytes(body).removeprefix(b"\xef\xbb\xbf")
     except ClientDisconnect:
         raise Problem(400, "invalid_request", "The connection closed before the body was complete.") from None
-    return bytes(body.removeprefix(b"\xef\xbb\xbf"))
+    except TimeoutError:
+        detail = f"The body stopped for {BODY_PATIENCE} s, or came at less than {SLOWEST_BODY >> 10} KiB a second."
+        raise Problem(408, "body_too_slow", detail) from None
+    finally:
+        _arriving -= len(body)
+        body.clear()  # a refusal's traceback would keep it until the next collection
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY:
+        raise Problem(413, "body_too_large", f"The request's body is over the limit of {MAX_BODY >> 20} MiB.")
 
 
 def parse_body(body: bytes, decoder: msgspec.json.Decoder[T]) -> T:
@@ -59,6 +84,8 @@ def parse_body(body: bytes, decoder: msgspec.json.Decoder[T]) -> T:
         return jsontext.parse_storable(body, decoder)
     except msgspec.ValidationError as error:
         raise Problem(400, "invalid_request", f"The body does not fit this route: {error}.") from None
+    except jsontext.TooManyValues:
+        raise Problem(413, "body_too_large", f"The body has more than {sizes.MAX_VALUES:,} JSON values.") from None
     except msgspec.DecodeError as error:
         raise Problem(400, "invalid_json", f"The body must be a JSON object in UTF-8: {error}.") from None
 
@@ -79,8 +106,9 @@ def checked_id(thread_id: str) -> str:
 def read_query(request: Request, kind: type[T]) -> T:
     """A repeated parameter is a list, as if its values had been joined by commas. `a.b` is the key `b` of `a`."""
     query: dict[str, Any] = {}
-    for name in sorted(request.query_params, reverse=True):
-        (table, dot, key), value = name.partition("."), ",".join(request.query_params.getlist(name))
+    by_name = itemgetter(0)
+    for name, pairs in groupby(sorted(request.query_params.multi_items(), key=by_name, reverse=True), by_name):
+        (table, dot, key), value = name.partition("."), ",".join(value for _, value in pairs)
         if dot:
             query.setdefault(table, {})[key] = value
         else:
@@ -114,7 +142,7 @@ def problem_response(error: Exception) -> Response:
     problem = as_problem(error)
     title = HTTPStatus(problem.status).phrase
     document = ProblemDocument("about:blank", title, problem.status, problem.code, problem.detail)
-    headers = {"Retry-After": "1"} if problem.status == 503 else getattr(error, "headers", None)
+    headers = _HEADERS.get(problem.status) or getattr(error, "headers", None)
     return Response(
         jsontext.storable(msgspec.to_builtins(document) | problem.members),
         problem.status,

@@ -9,7 +9,7 @@ from msgspec import Struct
 from runwire.backends.transports.base import Outgoing, message_of, records_in, timed_out, unsent
 from runwire.backends.transports.websocket import Connection, WebSocket
 from runwire.dialects import failures
-from runwire.dialects.framing import Record
+from runwire.dialects.framing import Record, check_payload
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 
@@ -66,7 +66,10 @@ class GraphQL(WebSocket):
 async def _next(connection: Connection) -> _Message | None:
     async for data in connection:
         try:
+            check_payload(data)
             message = jsontext.parse(data, _MESSAGE)
+        except RunFailure as failure:
+            raise _failed(connection, failure) from None
         except msgspec.DecodeError as error:
             raise _failed(connection, failures.malformed(error, data)) from None
         if message.type == "ping":

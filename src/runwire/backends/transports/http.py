@@ -15,7 +15,7 @@ from runwire.backends.settings import BackendSettings
 from runwire.backends.transports.base import Outgoing, Watch, timed_out, unsent
 from runwire.backends.transports.relay import Relay
 from runwire.dialects import failures
-from runwire.dialects.framing import MAX_RECORD, too_large
+from runwire.dialects.framing import check_payload, check_size
 from runwire.dialects.reader import BodyReader
 from runwire.model.errors import RunFailure
 
@@ -60,9 +60,9 @@ class Http:
         async with await self.request(outgoing) as response, self.connecting():
             async for data in response.content.iter_any():
                 body += data
-                if len(body) > MAX_RECORD:
-                    raise too_large()
-        return bytes(body)
+                check_size(len(body))
+        check_payload(answer := bytes(body))
+        return answer
 
     async def request(self, outgoing: Outgoing) -> aiohttp.ClientResponse:
         """A 2xx response whose body is still to be read, or `RunFailure`."""

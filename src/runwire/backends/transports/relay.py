@@ -28,7 +28,9 @@ class Relay(asyncio.Protocol):
     __slots__ = (
         "_aligned",
         "_attention",
+        "_behind",
         "_chunked",
+        "_compressed",
         "_content",
         "_error",
         "_inner",
@@ -48,7 +50,9 @@ class Relay(asyncio.Protocol):
         self._attention = asyncio.Event()
         self._error: Exception | None = None
         headers = response.headers
-        self._chunked = headers.get("Transfer-Encoding") == "chunked" and "Content-Encoding" not in headers
+        self._compressed = "Content-Encoding" in headers
+        self._chunked = headers.get("Transfer-Encoding") == "chunked" and not self._compressed
+        self._behind = False  # aiohttp has stopped reading, and has more to unpack
         self._aligned = False  # aiohttp's parser is known to stand between two chunks
 
     async def run(self) -> RunFailure | None:
@@ -58,6 +62,9 @@ class Relay(asyncio.Protocol):
         while self._transport and not (self._error or self._reader.ended):
             if self._reader.writer.full:
                 await self._hold(self._transport)
+            elif self._behind:
+                await asyncio.sleep(0)
+                self._take()
             elif isinstance(verdict := self._watch.check(), RunFailure):
                 return verdict
             else:
@@ -113,22 +120,25 @@ class Relay(asyncio.Protocol):
         try:
             await self._watch.hold()
         finally:
-            if not transport.is_closing():
+            if not (transport.is_closing() or self._behind):
                 transport.resume_reading()
 
     def _take(self) -> bytes:
         """Decode what aiohttp has parsed. Returns the last of it."""
-        content, taken = self._content, b""
+        content, taken, self._behind = self._content, b"", False
         try:
             # If aiohttp had paused its parser, taking the bytes makes it go on, so there may be more.
-            while not self._error and (data := content.read_nowait()):
+            while not (self._error or self._behind) and (data := content.read_nowait()):
                 self._feed(taken := data)
+                if self._compressed and self._transport and not content.is_eof():
+                    # One read may unpack to gigabytes, and other runs must get their turn in between.
+                    self._behind = not self._transport.is_reading()
         except Exception as error:
             self._error = error
         if self._transport and content.is_eof():  # the connection is back in the pool
             self._transport.set_protocol(self._inner)
             self._transport = None
-        if not self._transport or self._error:
+        if not self._transport or self._error or self._behind:
             self._attention.set()
         return taken
 

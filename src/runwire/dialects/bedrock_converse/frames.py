@@ -7,7 +7,7 @@ import re
 import struct
 from zlib import crc32
 
-from runwire.dialects.framing import MAX_RECORD, Record, too_large
+from runwire.dialects.framing import Record, check_size
 from runwire.model import jsontext
 
 # Faults are records too, so that whatever came before them in the same read still counts.
@@ -35,8 +35,9 @@ class EventStream:
             self.stray += data[: _MAX_STRAY - len(self.stray)]
             return []
         if self._torn:
+            check_size(self._needed)
             self._torn += data
-            if len(self._torn) < self._needed <= MAX_RECORD:
+            if len(self._torn) < self._needed:
                 return []
             data = bytes(self._torn)
             self._torn.clear()
@@ -50,10 +51,8 @@ class EventStream:
                 self.stray = data[:_MAX_STRAY]
                 return []
             self._framed = True
-            if size > MAX_RECORD and not records:
-                raise too_large()
-            if at + size > len(data) or size > MAX_RECORD:
-                self._needed = size  # if that is too much, the next read fails
+            if at + size > len(data):
+                self._needed = size
                 break
             start, end = at + _PRELUDE_SIZE + headers_size, at + size - _CHECKSUM_SIZE
             if crc32(data[at:end]) != int.from_bytes(data[end : at + size]):

@@ -52,7 +52,7 @@ def _upload(block: Block, user: str, then: Callable[[bytes], HttpRequest]) -> Ht
     except ValueError:
         raise unsupported("dify", "an attachment that is not valid base64") from None
     media_type = re.sub(r"[^\w./+-].*", "", media_type_of(block), flags=re.ASCII | re.DOTALL)
-    name = re.sub(r'[\x00-\x1f"\\/:*?<>|]', "_", block.name or "attachment")
+    name = re.sub(r'[\x00-\x1f"\\/:*?<>|]', "_", (block.name or "attachment")[-200:])
     if not PurePosixPath(name).suffix:  # Dify tells a file's type by its extension
         name += mimetypes.guess_extension(media_type) or ""
     boundary = hashlib.sha256(content).hexdigest()

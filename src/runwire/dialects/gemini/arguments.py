@@ -12,7 +12,7 @@ Path = tuple[str | int, ...]
 Leaf = list[str]  # a value's JSON text in pieces; a string lacks its closing quote, because it may go on
 Tree = dict[str | int, "Tree | Leaf"]  # an array too, by index
 
-_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,9})\]|\['((?:[^'\\]|\\.)*)'\]|\["((?:[^"\\]|\\.)*)"\]""")
+_STEP = re.compile(r"""\.([^.\[]+)|\[(\d{1,9})\]|\['((?:[^'\\]|\\.)*+)'\]|\["((?:[^"\\]|\\.)*+)"\]""")
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|['\"\\/bfnrt])")
 _quote = json.JSONEncoder(ensure_ascii=False).encode  # unlike msgspec, it takes half of a surrogate pair
 

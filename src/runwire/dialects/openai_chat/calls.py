@@ -4,10 +4,13 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from runwire.dialects.framing import check_size
 from runwire.dialects.openai_chat.wire import Fragment, Function
 from runwire.model import jsontext
 from runwire.model.parts import OpenCall
 from runwire.model.writer import Writer
+
+_MOST_CHECKS = 64  # that find a call's arguments unfinished. Each reads them from their start
 
 
 @dataclass
@@ -16,14 +19,16 @@ class _Call:
     name: str | None = None
     parts: list[str] = field(default_factory=list)
     length: int = 0
+    checks: int = 0
     open: OpenCall | None = None
 
     def is_whole(self) -> bool:
-        if not self.parts or not self.parts[-1].rstrip().endswith("}"):
+        if not self.parts or not self.parts[-1].rstrip().endswith("}") or self.checks == _MOST_CHECKS:
             return False
         try:
-            jsontext.parse("".join(self.parts), jsontext.ANY)
+            jsontext.parse_storable("".join(self.parts), jsontext.ANY)
         except msgspec.DecodeError:
+            self.checks += 1
             return False
         return True
 
@@ -34,6 +39,7 @@ class Calls:
         self._at_index: dict[int | None, _Call] = {}
         self._with_id: dict[str | None, _Call] = {}
         self._latest: _Call | None = None
+        self._unnamed = 0  # characters of arguments that came before their call's name
 
     def add(self, fragment: Fragment) -> None:
         function = fragment.function or Function()
@@ -49,6 +55,9 @@ class Calls:
             call.length += len(arguments)
             if call.open:
                 call.open.write(arguments)
+            elif not call.name:
+                self._unnamed += len(arguments)
+                check_size(self._unnamed)
         if call.id or was_named or fragment.extra_content:  # otherwise its id may be one fragment behind
             self.flush()
         if call.open and fragment.extra_content:

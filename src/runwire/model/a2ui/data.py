@@ -13,6 +13,7 @@ _INDEX = re.compile(r"0|[1-9][0-9]*")
 _FORBIDDEN = {"__proto__", "constructor", "prototype"}
 _MAX_STEPS = 32
 _MAX_GAP = 1000  # empty places that one update may leave in a list
+MAX_GAPS = 100_000  # and that one run's may leave in all
 
 
 def parse(pointer: str) -> Path:
@@ -26,17 +27,20 @@ def pointer_to(path: Path) -> str:
     return "/" + "/".join(step.replace("~", "~0").replace("/", "~1") for step in path)
 
 
-def check(data: Any, path: Path) -> None:
-    """Raise `RunFailure` unless `put` can follow the path."""
+def check(data: Any, path: Path) -> int:
+    """Raise `RunFailure` unless `put` can follow the path. Returns how many empty places it would leave."""
+    gaps = 0
     for n, step in enumerate(path):
         if data is None:
             data = _holder_of(step) if n else {}
         if isinstance(data, dict):
             data = data.get(step)
         elif isinstance(data, list) and _INDEX.fullmatch(step) and len(step) < 10 and int(step) <= len(data) + _MAX_GAP:
+            gaps += max(0, int(step) - len(data))
             data = data[int(step)] if int(step) < len(data) else None
         else:
             raise invalid(f"the data has no place for {named(step)} in the path {named(pointer_to(path))}")
+    return gaps
 
 
 def put(data: Any, path: Path, value: Any) -> Any:
