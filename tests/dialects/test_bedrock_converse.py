@@ -11,7 +11,6 @@ from botocore.validate import validate_parameters
 
 from runwire.dialects import registry
 from runwire.dialects.bedrock_converse.frames import EventStream
-from runwire.dialects.framing import MAX_RECORD
 from runwire.model import events as ev
 from runwire.model.errors import RunFailure
 from runwire.model.reducer import fold

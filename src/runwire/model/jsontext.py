@@ -68,6 +68,11 @@ def dumps(value: Any) -> str:
     return storable(value).decode()
 
 
+def copy(value: Any) -> Any:
+    """Of plain JSON that is storable. Many times as quick as `deepcopy`."""
+    return ANY.decode(encode(value))
+
+
 def same(left: Any, right: Any) -> bool:
     """Python's own `==` takes `true` for 1."""
     return msgspec.json.encode(left, order="sorted") == msgspec.json.encode(right, order="sorted")

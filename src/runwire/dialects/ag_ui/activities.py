@@ -3,19 +3,19 @@
 import hashlib
 from collections import OrderedDict
 from contextlib import suppress
+from functools import reduce
 from typing import Any
 
-import jsonpatch
-import jsonpointer
 import msgspec
 
 from runwire.dialects import failures
 from runwire.dialects.ag_ui.agent import Agent
 from runwire.dialects.ag_ui.wire import Event
 from runwire.model import jsontext
+from runwire.model.errors import RunFailure
+from runwire.model.patches import BAD_PATCH, Patcher
 from runwire.model.writer import Writer
 
-_BAD_PATCH = (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError, LookupError, ValueError)
 _ALLOWANCE = 1 << 20  # bytes of patched values that are logged before any is held back
 _GAIN = 16  # and how many more each byte of a patch earns
 _EVENT_WORTH = 32  # what another event counts for: not its length, which a replay may change
@@ -31,6 +31,7 @@ class Activities:
         self._known: dict[str | None, tuple[str, Any]] = {item.id: (item.name, item.data) for item in earlier}
         self._sizes: dict[str | None, int] = {}  # when last logged, of those whose value is ours to change
         self._allowance = _ALLOWANCE
+        self._patcher = Patcher()
         self._shown: dict[str, list[str]] = {}  # a digest of each operation, under the activity's key in the memo
 
     def snapshot(self, agent: Agent, event: Event) -> None:
@@ -47,10 +48,10 @@ class Activities:
             content, self._sizes[id] = jsontext.ANY.decode(stored), len(stored)
         patch = jsontext.storable(event.patch)
         try:
-            self._known[id] = name, jsonpatch.JsonPatch(jsontext.ANY.decode(patch)).apply(content, in_place=True)
-        except (*_BAD_PATCH, RecursionError) as error:
+            self._known[id] = name, reduce(self._patcher.apply, jsontext.ANY.decode(patch), content)
+        except (*BAD_PATCH, RunFailure) as error:
             self.held.pop(id, None)  # it may be half patched
-            raise failures.malformed(error) from None
+            raise error if isinstance(error, RunFailure) else failures.malformed(error) from None
         self.held[id] = agent
         self._allowance += _GAIN * len(patch)
         while self.held and self._allowance >= self._sizes[next(iter(self.held))]:

@@ -140,7 +140,7 @@ def _plain(contents: Any) -> Any:
 
 
 def _nested(path: Path, value: Any) -> Any:
-    value = jsontext.ANY.decode(jsontext.encode(value))  # later updates change it in place
+    value = jsontext.copy(value)  # later updates change it in place
     for step in reversed(path):
         value = {step: value}
     return value
