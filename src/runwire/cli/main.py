@@ -77,3 +77,13 @@ def import_(store: str, files: tuple[str, ...]) -> None:
     from runwire.cli import transfer
 
     transfer.import_(store, files)
+
+
+@main.command()
+@_STORE
+@click.option("--thread", help="Only the reads of this thread.")
+def reads(store: str, thread: str | None) -> None:
+    """Print what operators have read, newest first, as JSON Lines. The server may be running."""
+    from runwire.cli.reads import print_reads
+
+    print_reads(store, thread)

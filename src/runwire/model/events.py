@@ -43,6 +43,13 @@ class Error(Record):
     retryable: bool = always(False)
 
 
+class Sharing(Record):
+    """Who else may read a thread: these users of its owner's tenant, or all of them."""
+
+    users: tuple[str, ...] = always(())
+    tenant: bool = always(False)
+
+
 class Event(Record, tag_field="type", kw_only=True, gc=False):
     seq: int = 0  # 0 until it is numbered, and for good if it is transient
     time: int = always(0)
@@ -136,6 +143,7 @@ class ThreadUpdated(LifecycleEvent, tag="thread.updated"):
 
     title: str | None = None
     metadata: dict[str, Any] | None = None
+    sharing: Sharing | None = None
 
 
 class MessageStarted(MessageEvent, tag="message.started"):

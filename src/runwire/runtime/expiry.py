@@ -11,6 +11,7 @@ from runwire.model.events import now_ms
 from runwire.model.reducer import fold
 from runwire.model.request import Caller, Start
 from runwire.model.tree import Tree
+from runwire.runtime.agent import agents_for
 from runwire.runtime.questions import asking_run
 
 if TYPE_CHECKING:
@@ -35,8 +36,9 @@ async def _expire(runtime: "Runtime", thread_id: str, question_id: str) -> None:
         run_id = asking_run(tree, answers := {question_id: UNSET})
         started, asked = tree.starts[run_id], fold(e for e in tree.own_events(run_id) if e.channel == "lifecycle")
         answered = any(question.status == "resolved" for question in asked.interrupts)
-        goes_on = answered and run_id == tree.newest and started.agent in runtime.agents
-        return Start(thread_id, None, [], Caller.of(started), answers, may_run=goes_on)
+        caller = Caller.of(started)
+        goes_on = answered and run_id == tree.newest and started.agent in agents_for(runtime.agents, caller)
+        return Start(thread_id, None, [], caller, answers, may_run=goes_on)
 
     thread = await runtime.thread(thread_id, Caller())
     await runtime.start(await thread.alone(lambda: runtime.loader(thread).ask(closing)))

@@ -2,10 +2,12 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
+from math import inf
 from typing import TypeVar
 
 from runwire.model.snapshot import Mark
 from runwire.model.tree import NotLoaded, Tree
+from runwire.policy.veil import Veil
 from runwire.runtime.thread import Thread
 from runwire.store.base import StoreError, missing
 from runwire.store.log import Log
@@ -14,9 +16,19 @@ T = TypeVar("T")
 
 
 class Loader:
-    def __init__(self, log: Log, thread: Thread, *, at: int | None = None, turns: float = 0) -> None:
+    def __init__(
+        self,
+        log: Log,
+        thread: Thread,
+        *,
+        at: int | None = None,
+        turns: float = 0,
+        make_veil: Callable[[], Veil] | None = None,
+    ) -> None:
         """The thread up to `at`, or up to now. `turns` is a guess at how many of the newest will be needed."""
         self.marks: list[Mark] = []
+        self.make_veil = make_veil
+        self.veil: Veil | None = None  # that the tree's events have come through
         self._log = log
         self._thread = thread
         self._at = at
@@ -44,6 +56,9 @@ class Loader:
 
     async def _begin(self) -> Tree:
         store, thread_id = self._log.store, self._thread.id
+        self.veil = self.make_veil() if self.make_veil else None
+        if self.veil and self.veil.spans_runs:  # a snapshot does not say whose work it holds
+            self._turns = inf
         self.marks = marks = [m for m in (await store.marks(thread_id) if self._end else ()) if m.seq < self._end]
         count = bisect_right(marks, marks[-1].turns - self._turns, key=lambda mark: mark.turns) if marks else 0
         base = await store.snapshot(thread_id, marks[count - 1]) if count else None
@@ -54,5 +69,7 @@ class Loader:
         while tree.seq < (end := self._end):
             if not (events := await self._log.read(self._thread.id, tree.seq)):
                 raise missing(self._thread.id, tree.seq)
-            tree.extend(events[: end - tree.seq])
+            events = events[: end - tree.seq]
+            tree.extend(self.veil.apply(events) if self.veil else events)
+            tree.seq = events[-1].seq
         return tree

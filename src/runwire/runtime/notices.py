@@ -78,11 +78,11 @@ class Notices:
         self._news.set()
 
     async def _body(self, notice: Notice) -> dict[str, Any] | None:
-        """None if the thread has been erased. It holds what a reader could see, and no message."""
+        """None if the thread has been erased. It holds what the run's caller could see, and no message."""
 
         def describe(tree: Tree) -> dict[str, Any]:
             view = fold(_LIFECYCLE.select(tree.own_events(notice.run_id)))
-            run, caller = view.runs[0], Caller.of(tree.starts[notice.run_id])
+            run = view.runs[0]
             asked = [question for question in view.interrupts if question.status == "open"]
             return {
                 "id": f"{notice.thread_id}/{notice.seq}",
@@ -97,7 +97,9 @@ class Notices:
 
         try:
             thread = await self._runtime.thread(notice.thread_id, Caller())
-            body = await self._runtime.loader(thread, at=notice.seq).ask(describe)
+            started = await self._runtime.loader(thread, at=notice.seq).ask(lambda tree: tree.start_of(notice.run_id))
+            caller = Caller.of(started)
+            body = await self._runtime.owners_sight(thread, caller).ask(describe, at=notice.seq)
         except Problem as problem:
             if problem.code == "thread_erased":
                 return None

@@ -1,4 +1,4 @@
-"""What people and clients add to a thread apart from runs: feedback, its title, and how far a call has got."""
+"""What people and clients add to a thread apart from runs: feedback, its title, its guests, and how far a call has got."""
 
 import logging
 from collections.abc import Awaitable
@@ -53,6 +53,20 @@ async def relabel(runtime: "Runtime", thread_id: str, caller: Caller, labels: La
             await runtime.append(thread, event)
 
     thread = await runtime.thread(thread_id, caller)
+    await thread.alone(log)
+
+
+async def share(runtime: "Runtime", thread_id: str, caller: Caller, sharing: ev.Sharing) -> None:
+    """In place of whoever could read it before."""
+
+    async def log() -> None:
+        thread.check_not_erased()
+        if sharing != (thread.sharing or ev.Sharing()) and (head := await runtime.log.head(thread_id)):
+            await runtime.append(thread, ev.ThreadUpdated(sharing=sharing, run_id=head.run_id or ""))
+
+    thread = await runtime.thread(thread_id, caller)
+    if thread.owner is None:
+        raise Problem(409, "no_owner", f"The thread {thread_id!r} was made with no login, so it cannot be shared.")
     await thread.alone(log)
 
 

@@ -12,6 +12,7 @@ from runwire.model.errors import Problem, RunFailure
 from runwire.model.grammar import Grammar
 from runwire.model.request import Caller, Start
 from runwire.model.tree import Tree
+from runwire.runtime.access import check_access, standing_of
 from runwire.runtime.agent import Agent
 from runwire.runtime.committer import Committer, LiveOutbox
 from runwire.runtime.expiry import expire_questions
@@ -21,9 +22,10 @@ from runwire.runtime.loader import Loader
 from runwire.runtime.notices import Listener, Notices
 from runwire.runtime.resume import take_up
 from runwire.runtime.run import ActiveRun
+from runwire.runtime.sight import Sight
 from runwire.runtime.starting import Started, start_run
 from runwire.runtime.thread import Thread
-from runwire.store.base import Store, StoreError
+from runwire.store.base import Person, Read, Store, StoreError, person_of
 from runwire.store.log import Log
 
 logger = logging.getLogger("runwire")
@@ -63,6 +65,31 @@ class Runtime:
             raise Problem(503, "store_unavailable", "The store cannot be written to. The server's log says why.")
 
     async def thread(self, thread_id: str, caller: Caller, *, may_be_new: bool = False) -> Thread:
+        """A thread that the caller may change. To read one, take a `sight`."""
+        thread = await self._loaded(thread_id)
+        check_access(caller, thread, self.agents, may_be_new=may_be_new)
+        return thread
+
+    async def sight(self, thread_id: str, caller: Caller, what: str, *, may_be_new: bool = False) -> Sight:
+        """A thread that the caller may read. `what` names the read, for the record that is kept of an operator's."""
+        thread = await self._loaded(thread_id)
+        standing = standing_of(caller, thread, self.agents)
+        if standing is None or not (thread.exists or may_be_new):
+            raise thread.unknown()
+        thread.check_not_erased()
+        if standing == "operator":
+            await self.record_reads(caller, what, [(thread.id, person_of(thread.owner))])
+        return Sight(self.log, self.agents, thread, caller, standing)
+
+    def owners_sight(self, thread: Thread, caller: Caller) -> Sight:
+        return Sight(self.log, self.agents, thread, caller, "owner")
+
+    async def record_reads(self, operator: Caller, what: str, threads: Sequence[tuple[str | None, Person]]) -> None:
+        """Each is a thread's id and its owner. If this raises, nothing may be sent."""
+        who, now = Person(operator.tenant, operator.user), ev.now_ms()
+        await self.log.store.record([Read(None, now, who, what, *thread) for thread in threads])
+
+    async def _loaded(self, thread_id: str) -> Thread:
         thread = self._threads.get(thread_id)
         if thread is None:
             thread = self._threads[thread_id] = Thread(thread_id)
@@ -70,11 +97,12 @@ class Runtime:
             async with thread.lock:
                 if not thread.loaded and (head := await self.log.head(thread_id)):
                     thread.seq, thread.owner, thread.erased = head.seq, head.owner, head.status == "erased"
+                    thread.sharing, thread.agents = head.sharing, frozenset(head.agents)
                 thread.loaded = True
-        thread.check_access(caller, may_be_new=may_be_new)
         return thread
 
     def loader(self, thread: Thread, *, at: int | None = None, turns: float = 0) -> Loader:
+        """With nothing hidden, so what it gives is never for a client."""
         return Loader(self.log, thread, at=at, turns=turns)
 
     async def start(self, start: Start) -> Started:
@@ -112,6 +140,7 @@ class Runtime:
             except StoreError:
                 thread.erased = False
                 raise
+            thread.sharing = None
             for reader in list(thread.waiting):
                 reader.stop()
 

@@ -2,7 +2,7 @@
 
 from contextlib import nullcontext
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from runwire.model import events as ev
@@ -11,6 +11,7 @@ from runwire.model.request import Labels, Request, Start
 from runwire.model.surfaces import Surface
 from runwire.model.tree import Tree
 from runwire.runtime import calls
+from runwire.runtime.access import check_access
 from runwire.runtime.agent import agent_named
 from runwire.runtime.committer import LiveOutbox
 from runwire.runtime.labels import relabelled
@@ -18,8 +19,9 @@ from runwire.runtime.launch import Launch, prepare
 from runwire.runtime.plan import Plan, plan
 from runwire.runtime.remarks import pass_on_answers
 from runwire.runtime.run import ActiveRun
-from runwire.runtime.thread import Reader, Thread
-from runwire.store.log import Log
+from runwire.runtime.sent_back import with_hidden_state, without_blank_edits
+from runwire.runtime.sight import Follower, Sight
+from runwire.runtime.thread import Thread
 
 if TYPE_CHECKING:
     from runwire.runtime.runtime import Runtime
@@ -45,10 +47,26 @@ class Started:
     before: int  # the cursor from which the run's events are read
     transients_seen: int | None = None
     inherited: Inherited | None = None  # None unless this request started the run
+    sight: Sight = field(init=False)
 
-    def reader(self, log: Log, after: int, run: str | None) -> Reader:
+    @classmethod
+    def joined(cls, sight: Sight, run_id: str | None, before: int) -> "Started":
+        """For a request that only reads."""
+        joined = cls(sight.thread, run_id, before)
+        joined.sight = sight
+        return joined
+
+    async def show_to(self, sight: Sight) -> None:
+        """Leave in `inherited` only what its caller may see."""
+        self.sight = sight
+        if (inherited := self.inherited) and any(hidden.spans_runs for hidden in sight.rules.values()):
+            seen = await sight.ask(lambda tree: tree.history(tree.start_of(self.run_id or "")).view())
+            inherited.surfaces, inherited.state = seen.surfaces, seen.state
+            inherited.waiting = [call.id for call in seen.waiting_calls() if call.id in inherited.waiting]
+
+    def reader(self, after: int, run: str | None) -> Follower:
         """Follows `run` to its end. Whoever started it gets its transient events from the first."""
-        reader = Reader(log, self.thread, after, run=run, last=None if run else after)
+        reader = Follower(self.sight, after, run=run, last=None if run else after)
         if self.transients_seen is not None:
             reader.transients_seen = self.transients_seen
         return reader
@@ -57,10 +75,13 @@ class Started:
 async def start_run(runtime: "Runtime", start: Start) -> Started:
     agent = None if start.agent is None else agent_named(runtime.agents, start.agent, start.caller)
     thread = await runtime.thread(start.thread_id, start.caller, may_be_new=agent is not None)
+    sight = runtime.owners_sight(thread, start.caller)
+    start = await without_blank_edits(start, sight)
     async with thread.queue if start.if_busy == "queue" else nullcontext():  # so that only the first in line plans
         while True:
             outcome = await thread.alone(lambda: _try(runtime, thread, start, agent.budget.reach if agent else 0))
             if isinstance(outcome, Started):
+                await outcome.show_to(sight)
                 return outcome
             await outcome.ended.wait()
 
@@ -73,9 +94,10 @@ async def _try(runtime: "Runtime", thread: Thread, start: Start, turns: float) -
             return Started(thread, start.run_id, tree.starts[start.run_id].seq - 1)
         if (planned := plan(tree, start)) is None:
             return Started(thread, None, tree.seq)
-        return tree, planned, prepare(tree, start, planned, runtime.agents) if planned.runs else None
+        whole = with_hidden_state(start, planned, thread, runtime.agents)
+        return tree, planned, prepare(tree, whole, planned, runtime.agents) if planned.runs else None
 
-    thread.check_access(start.caller, may_be_new=True)
+    check_access(start.caller, thread, runtime.agents, may_be_new=True)
     relabel = relabelled(await runtime.log.head(thread.id), start.labels) if start.labels != Labels() else None
     loader = runtime.loader(thread, turns=turns)
     if isinstance(decided := await loader.ask(decide), Started):

@@ -3,11 +3,10 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Hashable
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from runwire.model.errors import Problem
-from runwire.model.events import BlockDelta, Event, RunFinished, RunRetrying, RunStarted
-from runwire.model.request import Caller
+from runwire.model.events import BlockDelta, Event, RunFinished, RunRetrying, RunStarted, Sharing, ThreadUpdated
 from runwire.store.base import missing
 from runwire.store.log import Log
 
@@ -15,7 +14,8 @@ if TYPE_CHECKING:
     from runwire.runtime.run import ActiveRun
 
 T = TypeVar("T")
-Encodings = dict[Hashable, bytes]  # of one batch, shared by the readers that want it in the same form
+# Of one batch, shared by the readers that want it in the same form. Each kind of veil has a table of its own in it.
+Encodings = dict[Hashable, Any]
 Push = Callable[[list[Event], Encodings], bool]
 
 _RECENT_TRANSIENTS = 1024
@@ -24,14 +24,17 @@ _RECENT_TRANSIENTS = 1024
 class Thread:
     __slots__ = (
         "__weakref__",
+        "agents",
         "erased",
         "id",
         "loaded",
         "lock",
         "owner",
         "queue",
+        "revision",
         "run",
         "seq",
+        "sharing",
         "transient_count",
         "transients",
         "waiting",
@@ -43,6 +46,9 @@ class Thread:
         self.id = id
         self.seq = 0  # of the last committed event
         self.owner: str | None = None
+        self.sharing: Sharing | None = None
+        self.agents: frozenset[str] = frozenset()  # of all its runs
+        self.revision = 0  # counts the changes to those two, which decide who sees what
         self.loaded = False
         self.erased = False
         self.run: ActiveRun | None = None  # until its `run.finished` is committed
@@ -64,12 +70,13 @@ class Thread:
 
         return await asyncio.shield(locked())
 
-    def check_access(self, caller: Caller, *, may_be_new: bool) -> None:
-        """Someone else's thread looks like none. With no login, every thread is the caller's."""
-        exists, is_own = bool(self.seq or self.erased), caller.owner in (None, self.owner)
-        if not (is_own if exists else may_be_new):
-            raise Problem(404, "unknown_thread", f"There is no thread {self.id!r}. Starting a run creates it.")
-        self.check_not_erased()
+    @property
+    def exists(self) -> bool:
+        return bool(self.seq or self.erased)
+
+    def unknown(self) -> Problem:
+        """Also for someone else's thread, which looks like none."""
+        return Problem(404, "unknown_thread", f"There is no thread {self.id!r}. Starting a run creates it.")
 
     def check_not_erased(self) -> None:
         if self.erased:
@@ -109,6 +116,10 @@ class Thread:
                 self.run, quiet = None, False
             elif type(event) is RunRetrying:
                 quiet = False
+            elif type(event) is RunStarted and event.agent is not None and event.agent not in self.agents:
+                self.agents, self.revision, quiet = self.agents | {event.agent}, self.revision + 1, False
+            elif type(event) is ThreadUpdated and event.sharing:
+                self.sharing, self.revision, quiet = event.sharing, self.revision + 1, False
         return quiet
 
 

@@ -15,10 +15,10 @@ from runwire.model.selector import Selector
 from runwire.protocols import native
 from runwire.runtime import remarks
 from runwire.runtime.runtime import Runtime
-from runwire.runtime.thread import Reader, Thread
+from runwire.runtime.sight import Follower, Sight
 from runwire.server.callers import Callers
 from runwire.server.http import checked_id, json_response, read_body, read_query
-from runwire.server.reading import open_reader, reaching, selecting
+from runwire.server.reading import open_reader, reaching, selecting, what_of
 from runwire.server.streams import EventStream, Streams
 
 # No blank line follows: once they have seen an id, some parsers take a comment and a blank line for an empty event.
@@ -104,29 +104,26 @@ class NativeApi:
         """A thread's events after a cursor, as SSE with `seq` as the id. `Last-Event-ID` overrides `after`."""
         query, resumed = read_query(request, EventsQuery), last_event_id(request)
         selector, after = query.selector(), query.after if resumed is None else resumed
-        thread = await self._thread(request)
-        reader = open_reader(self._runtime, thread, after, "false" if request.method == "HEAD" else query.follow)
-        return await self._stream(thread, reader, selector)
+        sight = await self._runtime.sight(thread_id_of(request), await self._callers.of(request), what_of(request))
+        reader = open_reader(sight, after, "false" if request.method == "HEAD" else query.follow)
+        return await self._stream(sight, reader, selector)
 
     async def cancel_run(self, request: Request) -> Response:
         """Stop a run and its backend's work, keeping its output. A run that has ended stays as it ended."""
         caller, run_id = await self._callers.of(request), request.path_params["runId"]
         return json_response(RunEnded(run_id, await self._runtime.cancel(thread_id_of(request), caller, run_id)))
 
-    async def _thread(self, request: Request) -> Thread:
-        return await self._runtime.thread(thread_id_of(request), await self._callers.of(request))
-
     async def _start(self, request: Request, start: Start) -> Response:
         selector, resumed = read_query(request, Selection).selector(), last_event_id(request)
         started = await self._runtime.start(start)
         if "text/event-stream" in request.headers.get("accept", "").lower():
             after = started.before if started.inherited else max(started.before, resumed or 0)
-            reader = started.reader(self._runtime.log, after, started.run_id)
-            return await self._stream(reaching(started.thread, after), reader, selector)
+            reaching(started.thread, after)
+            return await self._stream(started.sight, started.reader(after, started.run_id), selector)
         return json_response(RunAccepted(start.thread_id, started.run_id, started.before), 202)
 
-    async def _stream(self, thread: Thread, reader: Reader, selector: Selector) -> Response:
-        encode_events = await selecting(self._runtime, thread, reader.cursor, selector, native.frames)
+    async def _stream(self, sight: Sight, reader: Follower, selector: Selector) -> Response:
+        encode_events = await selecting(sight, reader.cursor, selector, native.frames)
         return EventStream(self._streams, reader, encode_events, ping=_PING)
 
 

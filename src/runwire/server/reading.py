@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 
+from starlette.requests import Request
+
 from runwire.model.errors import Problem
 from runwire.model.events import Event
 from runwire.model.selector import Selector
 from runwire.model.tree import Tree
-from runwire.runtime.runtime import Runtime
-from runwire.runtime.thread import Encodings, Reader, Thread
+from runwire.runtime.sight import Follower, Sight
+from runwire.runtime.thread import Encodings, Thread
 
 
 def reaching(thread: Thread, cursor: int) -> Thread:
@@ -17,21 +19,28 @@ def reaching(thread: Thread, cursor: int) -> Thread:
     return thread
 
 
-def open_reader(runtime: Runtime, thread: Thread, after: int, follow: str) -> Reader:
+def what_of(request: Request) -> str:
+    """For the record of operators' reads. A query is left out, since it may hold a ticket or a thread's metadata."""
+    return f"{request.method} {request.scope['path']}"
+
+
+def open_reader(sight: Sight, after: int, follow: str) -> Follower:
+    thread = reaching(sight.thread, after)
     last = thread.seq if follow == "false" else None
-    return Reader(runtime.log, reaching(thread, after), after, last=last, stay=follow == "true")
+    return Follower(sight, after, last=last, stay=follow == "true")
 
 
 async def selecting(
-    runtime: Runtime, thread: Thread, after: int, selector: Selector, write: Callable[[list[Event]], bytes]
+    sight: Sight, after: int, selector: Selector, write: Callable[[list[Event]], bytes]
 ) -> Callable[[list[Event], Encodings], bytes]:
     """Makes the function that selects from each batch after the cursor, and encodes the result with `write`."""
     if selector.wants_values:  # each such reader keeps its own states current
-        states = await runtime.loader(thread, at=after).ask(Tree.states)
+        states = await sight.ask(Tree.states, at=after)
         return lambda events, _: write(selector.select(events, states))
     form = (write, selector)
 
     def encode(events: list[Event], shared: Encodings) -> bytes:
+        body: bytes | None
         if (body := shared.get(form)) is None:
             body = shared[form] = write(selector.select(events))
         return body

@@ -6,20 +6,21 @@ from runwire.model.events import Event
 from runwire.model.request import Caller
 from runwire.protocols import websocket as protocol
 from runwire.runtime.runtime import Runtime
-from runwire.runtime.thread import Encodings, Thread
+from runwire.runtime.sight import Sight
+from runwire.runtime.thread import Encodings
 from runwire.server.outlet import Outlet
 from runwire.server.reading import open_reader, selecting
 
 
 class Subscription:
-    def __init__(self, runtime: Runtime, outlet: Outlet, thread: Thread, request: protocol.Subscribe) -> None:
+    def __init__(self, outlet: Outlet, sight: Sight, request: protocol.Subscribe) -> None:
         """Raises `Problem` if the request does not fit the thread."""
         self._selector = request.selector()
-        self.reader = open_reader(runtime, thread, request.after, str(request.follow).lower())
+        self.reader = open_reader(sight, request.after, str(request.follow).lower())
         self.id = request.id
-        self.thread = thread
+        self.thread = sight.thread
         self.cursor = request.after  # of what has been sent: the reader may be a batch ahead
-        self._runtime = runtime
+        self._sight = sight
         self._outlet = outlet
         self._held: tuple[list[Event], Encodings] | None = None  # a commit that could not be written at once
 
@@ -27,14 +28,14 @@ class Subscription:
     async def open(
         cls, runtime: Runtime, outlet: Outlet, caller: Caller, request: protocol.Subscribe
     ) -> "Subscription":
-        return cls(runtime, outlet, await runtime.thread(request.thread_id, caller), request)
+        return cls(outlet, await runtime.sight(request.thread_id, caller, "subscribe /v1/ws"), request)
 
     async def follow(self) -> None:
-        """Send batches until the reader ends. Raises `Problem` if that is because the thread is gone."""
-        self._encode = await selecting(self._runtime, self.thread, self.cursor, self._selector, protocol.batch)
+        """Send batches until the reader ends. Raises `Problem` if that is because the thread is gone, or no longer shared."""
+        self._encode = await selecting(self._sight, self.cursor, self._selector, protocol.batch)
         while await (self._catch_up() if self.reader.cursor < self.thread.seq else self._keep_up()):
             pass
-        self.thread.check_not_erased()
+        self._sight.check()
 
     async def _catch_up(self) -> bool:
         async with self._outlet.turn:  # before reading, so that a stalled connection holds one page in all

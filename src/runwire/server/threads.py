@@ -1,4 +1,4 @@
-"""The routes that read, list, label and erase threads."""
+"""The routes that read, list, label, share and erase threads."""
 
 import base64
 from typing import Annotated, Literal
@@ -10,22 +10,31 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from runwire.model.errors import Problem
+from runwire.model.events import Record, Sharing
 from runwire.model.jsontext import encode
-from runwire.model.request import Count, Labels
+from runwire.model.request import Caller, Count, Labels
 from runwire.model.tree import Tree
 from runwire.model.view import Run, View
-from runwire.runtime import remarks
+from runwire.runtime import access, remarks
 from runwire.runtime.runtime import Runtime
+from runwire.runtime.sight import Sight
 from runwire.server.callers import Callers
 from runwire.server.http import json_response, read_body, read_query
 from runwire.server.native import Selection, thread_id_of
 from runwire.server.openapi import Operation
-from runwire.server.reading import reaching
-from runwire.store.base import Filter, Head
+from runwire.server.reading import reaching, what_of
+from runwire.store.base import Filter, Head, Person, Read, ReadFilter, person_of
 
 PageSize = Annotated[int, Meta(ge=1, le=1000)]
 
+
+class Share(Record):
+    users: Annotated[list[Annotated[str, Meta(min_length=1, max_length=256)]], Meta(max_length=1000)] = []
+    tenant: bool = False
+
+
 _LABELS = msgspec.json.Decoder(Labels)
+_SHARE = msgspec.json.Decoder(Share)
 
 
 class ViewQuery(Selection):
@@ -42,6 +51,19 @@ class ListQuery(Struct, forbid_unknown_fields=True):
     status: Literal["running", "complete", "failed", "cancelled", "interrupted"] | None = None
     asking: bool | None = None
     metadata: Annotated[dict[str, str], Meta(max_length=20)] = {}
+    scope: Literal["own", "shared", "all"] = "own"
+    user: str | None = None  # the owner
+
+
+class ReadsQuery(Struct, forbid_unknown_fields=True):
+    limit: PageSize = 50
+    before: Count | None = None
+    thread: str | None = None
+
+
+class Reads(Struct):
+    reads: list[Read]
+    before: int | None  # of the next page, if there is one
 
 
 class ThreadList(Struct):
@@ -71,16 +93,21 @@ class ThreadsApi:
             Operation("PATCH", thread, self.label_thread, 204, body=Labels),
             Operation("DELETE", thread, self.erase_thread, 204),
             Operation("GET", "/v1/threads", self.list_threads, answer=ThreadList, query=ListQuery),
+            Operation("GET", f"{thread}/sharing", self.read_sharing, answer=Sharing),
+            Operation("PUT", f"{thread}/sharing", self.share_thread, 204, body=Share),
+            Operation("DELETE", f"{thread}/sharing", self.stop_sharing, 204),
+            Operation("GET", "/v1/reads", self.list_reads, answer=Reads, query=ReadsQuery),
         ]
 
     async def read_thread(self, request: Request) -> Response:
         """A branch's view and its cursor, newest page first."""
-        query, runtime = read_query(request, ViewQuery), self._runtime
-        selector = query.selector()
-        thread = reaching(await runtime.thread(thread_id_of(request), await self._callers.of(request)), query.at or 0)
-        loader = runtime.loader(thread, at=thread.seq if query.at is None else query.at, turns=query.limit / 2)
-        page = await loader.ask(lambda tree: tree.page(selector, query.run, query.limit, query.before))
-        if head := await runtime.log.head(thread.id):
+        query = read_query(request, ViewQuery)
+        selector, sight = query.selector(), await self._sight(request)
+        thread = reaching(sight.thread, query.at or 0)
+        page = await sight.ask(
+            lambda tree: tree.page(selector, query.run, query.limit, query.before), at=query.at, turns=query.limit / 2
+        )
+        if head := await self._runtime.log.head(thread.id):
             page.title, page.metadata = head.title, head.metadata or {}
         return json_response(page)
 
@@ -92,14 +119,43 @@ class ThreadsApi:
             latest = tree.latest(siblings)
             return Variants([Variant(tree.run(run_id), latest[run_id]) for run_id in siblings])
 
-        thread = await self._runtime.thread(thread_id_of(request), await self._callers.of(request))
-        return json_response(await self._runtime.loader(thread).ask(variants))
+        return json_response(await (await self._sight(request)).ask(variants))
 
     async def list_threads(self, request: Request) -> Response:
         """Threads, those with the latest start or end of a run first. Filter by metadata with `metadata.KEY=VALUE`."""
         caller, query = await self._callers.of(request), read_query(request, ListQuery)
-        wanted = Filter(caller.owner, query.agent, query.status, query.asking, query.metadata)
-        return json_response(await page_of_threads(self._runtime, wanted, query.limit, query.cursor))
+        given = {name: getattr(query, name) for name in ("agent", "status", "asking", "metadata", "user")}
+        wanted = replace(self._scope(caller, query.scope), **given)
+        page = await page_of_threads(self._runtime, caller, wanted, query.limit, query.cursor)
+        if query.scope == "all" and caller.user is not None:
+            seen: list[tuple[str | None, Person]] = [(head.id, head.owned_by) for head in page.threads if head.owned_by]
+            await self._runtime.record_reads(caller, what_of(request), seen or [(None, Person(caller.tenant, None))])
+        return json_response(page)
+
+    async def read_sharing(self, request: Request) -> Response:
+        """Who else may read a thread. Only its owner is told."""
+        thread = await self._runtime.thread(thread_id_of(request), await self._callers.of(request))
+        return json_response(thread.sharing or Sharing())
+
+    async def share_thread(self, request: Request) -> Response:
+        """Let these users of the owner's tenant read a thread, or all of them, in place of whoever could before."""
+        caller, given = await self._callers.of(request), await read_body(request, _SHARE)
+        sharing = Sharing(tuple(dict.fromkeys(given.users)), given.tenant)
+        await remarks.share(self._runtime, thread_id_of(request), caller, sharing)
+        return Response(status_code=204)
+
+    async def stop_sharing(self, request: Request) -> Response:
+        """Take back every share of a thread, which ends those readers' streams."""
+        await remarks.share(self._runtime, thread_id_of(request), await self._callers.of(request), Sharing())
+        return Response(status_code=204)
+
+    async def list_reads(self, request: Request) -> Response:
+        """For operators: the record of what operators have read, newest first."""
+        caller, query = await self._callers.of(request), read_query(request, ReadsQuery)
+        wanted = ReadFilter(access.overseen_tenants(caller), query.thread)
+        reads = await self._runtime.log.store.reads(query.limit + 1, query.before, wanted)
+        page = reads[: query.limit]
+        return json_response(Reads(page, page[-1].id if reads != page else None))
 
     async def label_thread(self, request: Request) -> Response:
         """Change a thread's title, or keys of its metadata."""
@@ -112,15 +168,26 @@ class ThreadsApi:
         await self._runtime.erase(thread_id_of(request), await self._callers.of(request))
         return Response(status_code=204)
 
+    async def _sight(self, request: Request) -> Sight:
+        return await self._runtime.sight(thread_id_of(request), await self._callers.of(request), what_of(request))
 
-async def page_of_threads(runtime: Runtime, wanted: Filter, limit: int, cursor: str | None) -> ThreadList:
+    def _scope(self, caller: Caller, scope: str) -> Filter:
+        if scope == "shared":
+            return access.shared_with(caller, self._runtime.agents)
+        return Filter(tenants=access.overseen_tenants(caller)) if scope == "all" else Filter(caller.owner)
+
+
+async def page_of_threads(
+    runtime: Runtime, caller: Caller, wanted: Filter, limit: int, cursor: str | None
+) -> ThreadList:
     heads = await runtime.log.heads(limit + 1, _place(cursor), wanted)
     page = heads[:limit]
-    return ThreadList(list(map(_shown, page)), _cursor(page[-1]) if heads != page else None)
+    return ThreadList([_shown(head, caller) for head in page], _cursor(page[-1]) if heads != page else None)
 
 
-def _shown(head: Head) -> Head:
-    return replace(head, owner=None)
+def _shown(head: Head, caller: Caller) -> Head:
+    shown = replace(head, owner=None, agents=[])
+    return shown if caller.owner in (None, head.owner) else replace(shown, sharing=None, owned_by=person_of(head.owner))
 
 
 def _cursor(last: Head) -> str:

@@ -6,7 +6,8 @@ from typing import Any, Protocol
 
 from msgspec import Struct
 
-from runwire.model.events import InterruptRaised, InterruptResolved, ThreadUpdated
+from runwire.model import jsontext
+from runwire.model.events import InterruptRaised, InterruptResolved, Sharing, ThreadUpdated
 from runwire.model.snapshot import Mark, Snapshot
 
 if sys.version_info >= (3, 14):
@@ -31,6 +32,16 @@ def missing(thread_id: str, after: int) -> StoreError:
     return damaged(f"events of {thread_id} after {after} are missing")
 
 
+class Person(Struct):
+    tenant: str | None
+    user: str | None
+
+
+def person_of(owner: str | None) -> Person:
+    """The other way from `Caller.owner`."""
+    return Person(*jsontext.ANY.decode(owner or "[null,null]"))
+
+
 class Head(Struct, rename="camel", omit_defaults=True):
     """A thread, as a list shows it. `status` is its newest run's, or `erased`."""
 
@@ -45,6 +56,9 @@ class Head(Struct, rename="camel", omit_defaults=True):
     title: str | None = None
     metadata: dict[str, Any] | None = None
     open_questions: int = 0  # of its newest run
+    sharing: Sharing | None = None
+    agents: list[str] = []  # of all its runs
+    owned_by: Person | None = None  # only in a list of others' threads
 
 
 class Filter(Struct):
@@ -55,6 +69,26 @@ class Filter(Struct):
     status: str | None = None
     asking: bool | None = None
     metadata: dict[str, str] = {}  # a value that is not text is given as its JSON
+    tenants: list[str | None] | None = None  # its owner is of one of these
+    user: str | None = None
+    guest: Person | None = None  # it is shared with this user, and is not theirs
+    only_agents: list[str] | None = None  # it has no run of any other
+
+
+class Read(Struct, rename="camel"):
+    """An operator's look at someone else's thread. It holds nothing of what was seen."""
+
+    id: int | None  # the store gives it
+    time: int
+    operator: Person
+    what: str
+    thread_id: str | None  # None for a list that showed none
+    owner: Person
+
+
+class ReadFilter(Struct):
+    tenants: list[str | None] | None = None  # of the threads' owners
+    thread_id: str | None = None
 
 
 class Notice(Struct):
@@ -117,6 +151,12 @@ class Store(Protocol):
 
     async def notices(self, now: int, limit: int) -> list[Notice]:
         """Those that are due."""
+
+    async def record(self, reads: list[Read]) -> None:
+        """Return once they are synced to disk. Erasing a thread keeps them."""
+
+    async def reads(self, limit: int, before: int | None, filter: ReadFilter) -> list[Read]:
+        """Newest first; `before` is the last page's last id."""
 
     async def running(self) -> list[str]: ...
 

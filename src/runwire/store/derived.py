@@ -27,6 +27,7 @@ def derive(events: list[Event], commit: Commit, *, notices: bool = False) -> Non
                     commit.notices += [Notice(event.thread_id, event.run_id, event.seq)] if notices else []
                 else:
                     head.agent, head.status = event.agent, "running"
+                    head.agents += [] if event.agent is None else [event.agent]
                 if event.seq == 1:
                     head.owner, head.title = Caller.of(event).owner, _title(events)
             case ev.InterruptRaised():
@@ -68,7 +69,10 @@ def _snapshot_before(start: ev.RunStarted, events: list[Event], taken: list[Snap
 
 
 def _title(events: list[Event]) -> str | None:
-    """Until it is given one, a thread is called by its first words."""
-    first = next((event.delta for event in events if type(event) is ev.BlockDelta), "")
+    """Until it is given one, a thread is called by its user's first words. An agent's might be hidden."""
+    said = next((event.message_id for event in events if type(event) is ev.MessageStarted and begins_turn(event)), None)
+    blocks = (event for event in events if type(event) is ev.BlockStarted and event.message_id == said)
+    text = next((block.block_id for block in blocks if block.kind == "text"), None)
+    first = next((event.delta for event in events if type(event) is ev.BlockDelta and event.block_id == text), "")
     words = " ".join(first[: 10 * _TITLE].split())
     return f"{words[: _TITLE - 1]}…" if len(words) > _TITLE else words or None

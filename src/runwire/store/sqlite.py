@@ -12,7 +12,7 @@ import filelock
 
 from runwire.model.snapshot import Mark, Snapshot
 from runwire.store import sqlite_tables as tables
-from runwire.store.base import Chunk, Commit, Filter, Head, Notice, Packer, StoreError
+from runwire.store.base import Chunk, Commit, Filter, Head, Notice, Packer, Read, ReadFilter, StoreError
 
 T = TypeVar("T")
 
@@ -102,6 +102,12 @@ class SqliteStore:
 
     async def notices(self, now: int, limit: int) -> list[Notice]:
         return await self._reader.run(tables.notices, now, limit)
+
+    async def record(self, reads: list[Read]) -> None:
+        await self._writer.run(tables.record, reads)
+
+    async def reads(self, limit: int, before: int | None, filter: ReadFilter) -> list[Read]:
+        return await self._reader.run(tables.reads, limit, before, filter)
 
     async def running(self) -> list[str]:
         return await self._reader.run(tables.running)

@@ -4,21 +4,39 @@ import sqlite3
 from contextlib import closing
 from typing import Any
 
+import msgspec
+
 from runwire.model import jsontext
+from runwire.model.events import Sharing
 from runwire.model.snapshot import Mark, Snapshot
-from runwire.store.base import PAGE_BYTES, Chunk, Commit, Filter, Head, Notice, Packer, damaged, unpack
+from runwire.store.base import (
+    PAGE_BYTES,
+    Chunk,
+    Commit,
+    Filter,
+    Head,
+    Notice,
+    Packer,
+    Person,
+    Read,
+    ReadFilter,
+    damaged,
+    unpack,
+)
 
 Db = sqlite3.Connection
 
-FORMAT = 2
+FORMAT = 3
 SCHEMA = """
 CREATE TABLE journal (id INTEGER PRIMARY KEY, lines BLOB NOT NULL);
 CREATE TABLE threads (
     key INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, agent TEXT, run_id TEXT, status TEXT NOT NULL,
-    created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL, owner TEXT, title TEXT, metadata TEXT
+    created_at INTEGER NOT NULL, updated_at INTEGER NOT NULL, owner TEXT, title TEXT, metadata TEXT,
+    sharing TEXT, agents TEXT
 );
 CREATE INDEX threads_listed ON threads (updated_at, id) WHERE status != 'erased';
 CREATE INDEX threads_owned ON threads (owner, updated_at, id) WHERE owner IS NOT NULL AND status != 'erased';
+CREATE INDEX threads_shared ON threads (updated_at, id) WHERE sharing IS NOT NULL;
 CREATE INDEX threads_running ON threads (key) WHERE status = 'running';
 CREATE TABLE chunks (
     thread INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL, lines BLOB NOT NULL,
@@ -37,18 +55,25 @@ CREATE TABLE notices (
     PRIMARY KEY (thread, seq)
 ) WITHOUT ROWID;
 CREATE INDEX notices_due ON notices (due);
+CREATE TABLE reads (
+    id INTEGER PRIMARY KEY, time INTEGER NOT NULL, operator_tenant TEXT, operator TEXT, what TEXT NOT NULL,
+    thread_id TEXT, tenant TEXT, user TEXT
+);
+CREATE INDEX reads_of_thread ON reads (thread_id);
 """
 
 _KEY = "(SELECT key FROM threads WHERE id = ?)"
 _ASKED = "FROM questions WHERE thread = key AND questions.run_id = threads.run_id"
 _HEADS = f"""
 SELECT id, agent, run_id, status, created_at, updated_at,
-    coalesce((SELECT max(last) FROM chunks WHERE thread = key), 0), owner, title, metadata, (SELECT count(*) {_ASKED})
+    coalesce((SELECT max(last) FROM chunks WHERE thread = key), 0), owner, title, metadata, (SELECT count(*) {_ASKED}),
+    sharing, agents
 FROM threads
 """
 _PUT_HEAD = """
-INSERT INTO threads (id, agent, run_id, status, created_at, updated_at, owner, title) VALUES (?, ?, ?, ?, ?, ?, ?, ?)
-ON CONFLICT (id) DO UPDATE SET agent = coalesce(excluded.agent, agent),
+INSERT INTO threads (id, agent, run_id, status, created_at, updated_at, owner, title, agents)
+VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT (id) DO UPDATE SET agent = coalesce(excluded.agent, agent), agents = json_patch(agents, excluded.agents),
     run_id = excluded.run_id, status = excluded.status, updated_at = excluded.updated_at
 """
 # A thread may have been erased while its notice was being sent.
@@ -57,6 +82,13 @@ _HAS_ENTRY = """EXISTS (
     SELECT 1 FROM json_each(metadata) AS entry
     WHERE entry.key = ? AND ? = iif(type IN ('true', 'false'), type, CAST(value AS TEXT))
 )"""
+_OF_TENANTS = "owner IS NOT NULL AND EXISTS (SELECT 1 FROM json_each(?) WHERE value IS json_extract(owner, '$[0]'))"
+_USER = "json_extract(owner, '$[1]')"
+_SHARED_WITH = f"""sharing IS NOT NULL AND {_USER} != ?
+    AND (json_extract(sharing, '$.tenant') OR ? IN (SELECT value FROM json_each(sharing, '$.users')))"""
+_ONLY_AGENTS = (
+    "NOT EXISTS (SELECT 1 FROM json_each(agents) AS ran WHERE ran.key NOT IN (SELECT value FROM json_each(?)))"
+)
 
 
 def write(db: Db, commit: Commit, packer: Packer) -> None:
@@ -70,13 +102,14 @@ def write(db: Db, commit: Commit, packer: Packer) -> None:
             db.execute("DELETE FROM journal WHERE id < ?", (commit.drop_journal_before,))
         if commit.journal:
             db.execute("INSERT OR REPLACE INTO journal VALUES (?, ?)", (commit.journal[0], pack(commit.journal[1])))
-        each(
-            _PUT_HEAD,
-            [(h.id, h.agent, h.run_id, h.status, h.created_at, h.updated_at, h.owner, h.title) for h in commit.heads],
-        )
+        each(_PUT_HEAD, list(map(_head_row, commit.heads)))
         each(
             "UPDATE threads SET title = coalesce(?, title), metadata = coalesce(?, metadata) WHERE id = ?",
             [(e.title, None if e.metadata is None else jsontext.dumps(e.metadata), e.thread_id) for e in commit.labels],
+        )
+        each(
+            "UPDATE threads SET sharing = nullif(?, ?) WHERE id = ?",
+            [(jsontext.dumps(e.sharing), jsontext.dumps(Sharing()), e.thread_id) for e in commit.labels if e.sharing],
         )
         each(
             f"INSERT OR REPLACE INTO chunks VALUES ({_KEY}, ?, ?, ?)",
@@ -102,7 +135,7 @@ def erase(db: Db, thread_id: str) -> None:
     with db:
         for table in ("chunks", "snapshots", "questions", "notices"):
             db.execute(f"DELETE FROM {table} WHERE thread = {_KEY}", (thread_id,))
-        blank = "agent = NULL, run_id = NULL, title = NULL, metadata = NULL"
+        blank = "agent = NULL, run_id = NULL, title = NULL, metadata = NULL, sharing = NULL, agents = NULL"
         db.execute(f"UPDATE threads SET status = 'erased', {blank} WHERE id = ?", (thread_id,))
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
@@ -130,6 +163,7 @@ def head(db: Db, thread_id: str) -> Head | None:
 def heads(db: Db, limit: int, before: tuple[int, str] | None, filter: Filter) -> list[Head]:
     wanted = {
         "owner": filter.owner,
+        _USER: filter.user,
         "agent": filter.agent,
         "status": filter.status,
         f"EXISTS (SELECT 1 {_ASKED})": filter.asking,
@@ -142,6 +176,13 @@ def heads(db: Db, limit: int, before: tuple[int, str] | None, filter: Filter) ->
         *given.values(),
         *(part for item in filter.metadata.items() for part in item),
     ]
+    for test, names in ((_OF_TENANTS, filter.tenants), (_ONLY_AGENTS, filter.only_agents)):
+        if names is not None:
+            tests.append(test)
+            values.append(jsontext.dumps(names))
+    if filter.guest:
+        tests.append(_SHARED_WITH)
+        values += [filter.guest.user] * 2
     query = f"{_HEADS} WHERE {' AND '.join(tests)} ORDER BY updated_at DESC, id DESC LIMIT ?"
     return [_head(row) for row in db.execute(query, [*values, limit])]
 
@@ -177,7 +218,35 @@ def notices(db: Db, now: int, limit: int) -> list[Notice]:
     return [Notice(*row) for row in db.execute(query, (now, limit))]
 
 
+def record(db: Db, made: list[Read]) -> None:
+    rows = [
+        (r.time, r.operator.tenant, r.operator.user, r.what, r.thread_id, r.owner.tenant, r.owner.user) for r in made
+    ]
+    with db:
+        db.executemany("INSERT INTO reads VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+
+def reads(db: Db, limit: int, before: int | None, filter: ReadFilter) -> list[Read]:
+    wanted = {
+        "id < ?": before or 2**63 - 1,
+        "thread_id = ?": filter.thread_id,
+        "EXISTS (SELECT 1 FROM json_each(?) WHERE value IS tenant)": filter.tenants and jsontext.dumps(filter.tenants),
+    }
+    given = {test: value for test, value in wanted.items() if value is not None}
+    rows = db.execute(
+        f"SELECT * FROM reads WHERE {' AND '.join(given)} ORDER BY id DESC LIMIT ?", [*given.values(), limit]
+    )
+    return [Read(row[0], row[1], Person(*row[2:4]), row[4], row[5], Person(*row[6:])) for row in rows]
+
+
+def _head_row(h: Head) -> tuple[Any, ...]:
+    agents = jsontext.dumps(dict.fromkeys(h.agents, 1))  # as keys, so that `json_patch` joins them
+    return h.id, h.agent, h.run_id, h.status, h.created_at, h.updated_at, h.owner, h.title, agents
+
+
 def _head(row: Any) -> Head:
     found = Head(*row)
+    found.sharing = row[11] and msgspec.json.decode(row[11], type=Sharing)
+    found.agents = list(jsontext.ANY.decode(row[12] or "{}"))
     found.metadata = jsontext.ANY.decode(row[9] or "null") or None
     return found

@@ -1,6 +1,7 @@
 """The route for AG-UI clients."""
 
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any, Literal
 
 import msgspec
@@ -8,12 +9,16 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from runwire.model import events as ev
+from runwire.model.errors import Problem
 from runwire.model.events import Event
 from runwire.model.request import Start
 from runwire.protocols.ag_ui.encoder import Encoder
 from runwire.protocols.ag_ui.output import STOCK, Client
 from runwire.protocols.ag_ui.request import RunAgentInput
 from runwire.protocols.ag_ui.translator import Translator
+from runwire.runtime.access import read_only
+from runwire.runtime.plan import plan
+from runwire.runtime.sight import Sight
 from runwire.runtime.starting import Started
 from runwire.server.frontends.base import Frontend
 from runwire.server.http import read_body, read_query
@@ -35,12 +40,15 @@ class AgUi(Frontend):
         """Run an agent for an AG-UI client. A request with nothing new joins the active run, or gets the history."""
         (agent, caller), given = await self._addressed(request), await read_body(request, INPUT)
         reads_tags = request.scope.get("query_string") and read_query(request, AgUiQuery).subagents == "messages"
-        if given.parent_run_id and not (await self.runtime.thread(given.thread_id, caller, may_be_new=True)).seq:
+        sight = await self._sight(request, caller, given.thread_id)
+        if not sight.thread.seq:
             given.parent_run_id = None  # it is from before runwire was put in
-        return await self._run(given, given.start(agent, caller), Client(reads_tags=True) if reads_tags else STOCK)
+        return await self._run(
+            sight, given, given.start(agent, caller), Client(reads_tags=True) if reads_tags else STOCK
+        )
 
-    async def _run(self, given: RunAgentInput, start: Start, client: Client) -> Response:
-        started = await self.runtime.start(start)
+    async def _run(self, sight: Sight, given: RunAgentInput, start: Start, client: Client) -> Response:
+        started = await (self.runtime.start(start) if sight.is_owner else self._only_reading(sight, start))
         thread, run_id, inherited = started.thread, started.run_id, started.inherited
         if not (inherited and run_id):
             return await self._join(started, given, client)
@@ -49,14 +57,24 @@ class AgUi(Frontend):
         encoder, cursor = Encoder(thread.id, run_id, client, translator), started.before
         first = encoder.start(inherited.parent_run_id)
         if inherited.has_more or (inherited.state != {} and start.state is None):  # the client's copy may not do
-            tree = await self._tree(thread)
+            tree = await self._tree(sight)
             cursor = _end_of_input(tree.own_events(run_id), held)
             first += encoder.restore([event for event in tree.branch(run_id) if event.seq <= cursor])
         return self._follow(started, cursor, run_id, encoder, first)
 
+    async def _only_reading(self, sight: Sight, start: Start) -> Started:
+        """This protocol reads with the request that starts a run, so others may send one that holds nothing new."""
+        tree = await self._tree(sight)
+        if start.run_id in tree.starts:
+            return Started.joined(sight, start.run_id, tree.seq)
+        with suppress(Problem):
+            if not start.answers and plan(tree, start) is None:
+                return Started.joined(sight, None, tree.seq)
+        raise read_only(sight.thread)
+
     async def _join(self, started: Started, given: RunAgentInput, client: Client) -> Response:
         """A branch's history, and the rest of its last run if that is active."""
-        tree = await self._tree(started.thread)
+        tree = await self._tree(started.sight)
         run_id = started.run_id or given.parent_run_id or tree.newest
         last = tree.run(run_id) if run_id else None
         if last and last.status == "running":
@@ -72,11 +90,11 @@ class AgUi(Frontend):
         return self._follow(started, tree.seq, None, encoder, first)
 
     def _follow(self, started: Started, cursor: int, run_id: str | None, encoder: Encoder, first: bytes) -> Response:
-        reader = started.reader(self.runtime.log, cursor, run_id)
+        reader = started.reader(cursor, run_id)
 
         async def prepare(events: list[Event]) -> None:
             if encoder.preview(events):
-                encoder.rewrite((await self._tree(started.thread, reader.cursor)).branch(run_id))
+                encoder.rewrite((await self._tree(started.sight, reader.cursor)).branch(run_id))
 
         return EventStream(
             self.streams, reader, encoder.encode, ping=b": ping\n\n", first=first, prepare=prepare, last=encoder.close

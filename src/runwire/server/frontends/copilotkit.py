@@ -57,9 +57,9 @@ class CopilotKit(AgUi):
             case "info":
                 return json_response(wire.info(agent))
             case "agent/run":
-                return await self._start(agent, caller, parse_body(body, INPUT))
+                return await self._start(request, agent, caller, parse_body(body, INPUT))
             case "agent/connect":
-                return await self._connect(agent, caller, parse_body(body, INPUT))
+                return await self._connect(request, agent, caller, parse_body(body, INPUT))
             case "agent/stop" if params.thread_id:
                 return await self._stop(caller, params.thread_id, parse_body(body, _STOP))
         path, _, query = params.path.partition("?")
@@ -80,11 +80,11 @@ class CopilotKit(AgUi):
 
     async def run_agent(self, request: Request) -> Response:
         """Run the agent for CopilotKit."""
-        return await self._start(*await self._addressed(request), await read_body(request, INPUT))
+        return await self._start(request, *await self._addressed(request), await read_body(request, INPUT))
 
     async def connect(self, request: Request) -> Response:
         """A thread's history, and the rest of its active run. It never starts one."""
-        return await self._connect(*await self._addressed(request), await read_body(request, INPUT))
+        return await self._connect(request, *await self._addressed(request), await read_body(request, INPUT))
 
     async def stop_run(self, request: Request) -> Response:
         """Cancel the run that the body names, or else the active one."""
@@ -118,17 +118,18 @@ class CopilotKit(AgUi):
         rules = agent.role_of(caller).rules
         return Client(is_eager=True, rules=rules, basic_catalog=None if agent.catalogs else wire.BASIC_CATALOG)
 
-    async def _start(self, agent: str, caller: Caller, given: RunAgentInput) -> Response:
+    async def _start(self, request: Request, agent: str, caller: Caller, given: RunAgentInput) -> Response:
         if not self.runtime.agents[agent].catalogs:
             given.context = wire.without_a2ui_lessons(given.context)
         start = given.start(agent, caller)
         if wire.is_for_suggestions(given):
             start.labels = _ARCHIVE.labels()
-        return await self._run(given, start, self._client(agent, caller))
+        sight = await self._sight(request, caller, given.thread_id)
+        return await self._run(sight, given, start, self._client(agent, caller))
 
-    async def _connect(self, agent: str, caller: Caller, given: RunAgentInput) -> Response:
-        thread = await self.runtime.thread(given.thread_id, caller, may_be_new=True)
-        return await self._join(Started(thread, None, thread.seq), given, self._client(agent, caller))
+    async def _connect(self, request: Request, agent: str, caller: Caller, given: RunAgentInput) -> Response:
+        sight = await self._sight(request, caller, given.thread_id)
+        return await self._join(Started.joined(sight, None, sight.thread.seq), given, self._client(agent, caller))
 
     async def _stop(self, caller: Caller, thread_id: str, stop: Stop) -> Response:
         """An unknown run id is that of a request which joined another run, or which this one has overtaken."""
@@ -136,7 +137,7 @@ class CopilotKit(AgUi):
             return json_response({"stopped": await self.runtime.stop(thread_id, caller)})
         thread = await self.runtime.thread(thread_id, caller, may_be_new=True)
         for _ in range(_STOP_TRIES):
-            if await self.runtime.loader(thread).ask(lambda tree: tree.has_run(stop.run_id or "")):
+            if await self.runtime.owners_sight(thread, caller).ask(lambda tree: tree.has_run(stop.run_id or "")):
                 ending = await self.runtime.cancel(thread_id, caller, stop.run_id)
                 return json_response({"stopped": ending == "cancelled"})
             if thread.seq and await self.runtime.stop(thread_id, caller):
@@ -151,9 +152,9 @@ class CopilotKit(AgUi):
             raise Problem(400, "invalid_query", f"The query does not fit this route: {error}.") from None
         _check_agent(query.agent_id, agent)
         threads: list[dict[str, Any]] = []
-        cursor = query.cursor
+        cursor, own = query.cursor, Filter(caller.owner, agent)
         while True:
-            page = await page_of_threads(self.runtime, Filter(caller.owner, agent), query.limit - len(threads), cursor)
+            page = await page_of_threads(self.runtime, caller, own, query.limit - len(threads), cursor)
             found, cursor = (_listed(head, query.agent_id) for head in page.threads), page.cursor
             threads += [thread for thread in found if query.include_archived or not thread["archived"]]
             if cursor is None or len(threads) == query.limit:

@@ -10,6 +10,7 @@ from runwire.model.request import Caller, Labels
 from runwire.protocols.langgraph.messages import Json
 from runwire.protocols.langgraph.request import RunRequest, nothing_new
 from runwire.protocols.langgraph.run_stream import Wanted
+from runwire.runtime.sight import Sight
 from runwire.runtime.starting import Started
 from runwire.runtime.thread import Thread
 from runwire.server.frontends.base import Frontend
@@ -38,8 +39,18 @@ class Unlogged:
 class Routes(Frontend):
     unlogged: Unlogged
 
+    async def _seen(self, request: Request) -> Sight:
+        _, caller = await self._addressed(request)
+        return await self._sight(request, caller, thread_id_of(request))
+
+    async def _queried(self, request: Request, decoder: Decoder[T]) -> tuple[T, Sight]:
+        """For a POST that only reads."""
+        _, caller = await self._addressed(request)
+        body = await read_body(request, decoder, optional=True)
+        return body, await self._sight(request, caller, thread_id_of(request))
+
     async def _thread(self, request: Request) -> tuple[str, Caller, Thread]:
-        """A thread is stored from its first run on, so one that is unknown counts as empty."""
+        """In order to change it."""
         agent, caller = await self._addressed(request)
         return agent, caller, await self.runtime.thread(thread_id_of(request), caller, may_be_new=True)
 
@@ -51,7 +62,7 @@ class Routes(Frontend):
 
     async def _start(self, given: RunRequest, agent: str, caller: Caller, thread: Thread) -> Started:
         """Its `run_id` is None if it only answered some of the open questions."""
-        start = given.start(await self._tree(thread), thread.id, agent, caller)
+        start = given.start(await self._tree(self.runtime.owners_sight(thread, caller)), thread.id, agent, caller)
         if not thread.seq:  # the hooks give a new thread's metadata with its first run
             metadata = self.unlogged.metadata.get((caller.owner, thread.id), {}) | (given.metadata or {})
             start.labels = Labels(metadata=metadata or None)

@@ -10,23 +10,23 @@ from runwire.model.tree import Tree
 from runwire.protocols.langgraph.channels import Channels, EventsRequest
 from runwire.protocols.langgraph.commands import ThreadCommand
 from runwire.protocols.langgraph.messages import Json
-from runwire.runtime.thread import Push, Reader, Thread
+from runwire.runtime.sight import Follower, Sight
+from runwire.runtime.thread import Push
 from runwire.server.frontends.langgraph_base import PING, THREAD, Routes
 from runwire.server.http import json_response
 from runwire.server.openapi import Operation
 from runwire.server.reading import reaching
 from runwire.server.streams import EventStream
-from runwire.store.log import Log
 
 _COMMAND = msgspec.json.Decoder(ThreadCommand)
 _EVENTS = msgspec.json.Decoder(EventsRequest)
 
 
-class _ThreadReader(Reader):
+class _ThreadReader(Follower):
     """Between runs it takes no pushes, since the encoder needs the thread loaded before a run's start."""
 
-    def __init__(self, log: Log, thread: Thread, after: int, encoder: Channels) -> None:
-        super().__init__(log, thread, after, stay=True)
+    def __init__(self, sight: Sight, after: int, encoder: Channels) -> None:
+        super().__init__(sight, after, stay=True)
         self._encoder = encoder
         self.transients_seen = 0  # the hook opens its stream only after the command that starts the run
 
@@ -52,18 +52,18 @@ class ChannelRoutes(Routes):
 
     async def stream_events(self, request: Request) -> Response:
         """A thread's events after `since`, or else from its newest run's start. It stays open between runs."""
-        wanted, _, caller, thread = await self._posted(request, _EVENTS)
-        tree, encoder = await self._tree(reaching(thread, wanted.since or 0)), Channels(wanted)
+        wanted, sight = await self._queried(request, _EVENTS)
+        reaching(sight.thread, wanted.since or 0)
+        tree, encoder = await self._tree(sight), Channels(wanted)
         first = _first_run(tree, wanted.since)
 
         async def prepare(events: list[Event]) -> None:
             if any(type(event) is RunStarted for event in events):
-                await self.runtime.thread(thread.id, caller)  # a thread that was empty may now be someone else's
-                encoder.tree = await self._tree(thread)
+                encoder.tree = await self._tree(sight)
 
         return EventStream(
             self.streams,
-            _ThreadReader(self.runtime.log, thread, first.seq - 1 if first else 0, encoder),
+            _ThreadReader(sight, first.seq - 1 if first else 0, encoder),
             encoder.encode,
             ping=PING,
             first=encoder.earlier_subagents(tree, first.run_id) if first else b"",

@@ -1,5 +1,6 @@
 """Runs and run streams, for LangGraph's clients."""
 
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from urllib.parse import quote
@@ -18,8 +19,9 @@ from runwire.protocols.langgraph import resources
 from runwire.protocols.langgraph.messages import Json
 from runwire.protocols.langgraph.request import RunRequest
 from runwire.protocols.langgraph.run_stream import MODES, RunStream, Wanted
+from runwire.runtime.sight import Follower, Sight
 from runwire.runtime.starting import Started
-from runwire.runtime.thread import Reader, Thread
+from runwire.runtime.thread import Thread
 from runwire.server.frontends.langgraph_base import PING, THREAD, Routes
 from runwire.server.http import json_response, read_query
 from runwire.server.native import last_event_id
@@ -69,43 +71,43 @@ class Runs(Routes):
     async def create_run(self, request: Request) -> Response:
         """Start a run."""
         _, started, run_id = await self._begin(request)
-        response = json_response(await self._run(started.thread, run_id))
+        response = json_response(await self._run(started.sight, run_id))
         response.headers["Content-Location"] = _path(started.thread, run_id)
         return response
 
     async def wait_for_run(self, request: Request) -> Response:
         """Start a run, and answer with the values at its end."""
         given, started, run_id = await self._begin(request)
-        return await self._output(started.thread, run_id, given.on_disconnect == "cancel")
+        return await self._output(started.sight, run_id, given.on_disconnect == "cancel")
 
     async def list_runs(self, request: Request) -> Response:
         """A thread's runs, newest first."""
-        (*_, thread), query = await self._thread(request), read_query(request, RunsQuery)
-        tree = await self._tree(thread)
-        runs = (resources.run(tree, thread.id, run_id) for run_id in reversed(tree.starts))
+        sight, query = await self._seen(request), read_query(request, RunsQuery)
+        tree = await self._tree(sight)
+        runs = (resources.run(tree, sight.thread.id, run_id) for run_id in reversed(tree.starts))
         fitting = (run for run in runs if query.status in (None, "", run["status"]))
         return json_response(list(islice(fitting, query.offset, query.offset + query.limit)))
 
     async def get_run(self, request: Request) -> Response:
         """A run, with its status."""
-        *_, thread = await self._thread(request)
-        return json_response(await self._run(thread, request.path_params["runId"]))
+        return json_response(await self._run(await self._seen(request), request.path_params["runId"]))
 
     async def join_stream(self, request: Request) -> Response:
         """Follow a run from `Last-Event-ID`, or from its start."""
-        (*_, thread), query = await self._thread(request), read_query(request, JoinQuery)
+        sight, query = await self._seen(request), read_query(request, JoinQuery)
         after = 0 if request.headers.get("last-event-id") == "-1" else last_event_id(request) or 0
         run_id = request.path_params["runId"]
-        first = self.unlogged.wanted.get((thread.id, run_id), Wanted())
+        first = self.unlogged.wanted.get((sight.thread.id, run_id), Wanted())
         subgraphs = first.subgraphs if query.stream_subgraphs is None else query.stream_subgraphs
         wanted = Wanted(tuple(filter(None, query.stream_mode.split(","))) or first.modes, subgraphs)
-        joined = Started(reaching(thread, after), run_id, after)
+        reaching(sight.thread, after)
+        joined = Started.joined(sight, run_id, after)
         return await self._stream(joined, run_id, wanted, after, query.cancel_on_disconnect)
 
     async def join_run(self, request: Request) -> Response:
         """Wait for a run, and answer with the values at its end."""
-        (*_, thread), query = await self._thread(request), read_query(request, JoinQuery)
-        return await self._output(thread, request.path_params["runId"], query.cancel_on_disconnect)
+        sight, query = await self._seen(request), read_query(request, JoinQuery)
+        return await self._output(sight, request.path_params["runId"], query.cancel_on_disconnect)
 
     async def interrupt_run(self, request: Request) -> Response:
         """Stop a run, keeping its output."""
@@ -117,47 +119,53 @@ class Runs(Routes):
         """An answer that leaves other questions open starts no run, so the newest stands for it."""
         given, agent, caller, thread = await self._posted(request, _REQUEST)
         started = await self._start(given, agent, caller, thread)
-        run_id = started.run_id or await self.runtime.loader(thread).ask(lambda tree: tree.newest or "")
+        run_id = started.run_id or await started.sight.ask(lambda tree: tree.newest or "")
         if given.stream_mode:
             self.unlogged.wanted.put((thread.id, run_id), _wanted(given))
         return given, started, run_id
 
     async def _stream(self, started: Started, run_id: str, wanted: Wanted, after: int, cancels: bool) -> Response:
-        thread = started.thread
-        tree = await self._tree(thread)
+        sight, thread = started.sight, started.thread
+        tree = await self._tree(sight)
         encoder = RunStream(wanted, _short_of_the_end(tree, run_id, after))
         encoder.tree = tree
-        left = partial(thread.stop_run, run_id) if cancels and started.run_id else None
-        reader = started.reader(self.runtime.log, tree.starts[run_id].seq - 1, run_id)
+        left = _stopping(sight, run_id) if cancels and started.run_id else None
+        reader = started.reader(tree.starts[run_id].seq - 1, run_id)
         response = EventStream(self.streams, reader, encoder.encode, ping=PING, last=encoder.close, left=left)
         response.headers["Content-Location"] = path = _path(thread, run_id)
         if not cancels:  # where the SDKs reconnect; they put it after their base URL
             response.headers["Location"] = f"{path}/stream?{wanted.query}"
         return response
 
-    async def _run(self, thread: Thread, run_id: str) -> Json:
-        return await self.runtime.loader(thread).ask(lambda tree: resources.run(tree, thread.id, run_id))
+    async def _run(self, sight: Sight, run_id: str) -> Json:
+        return await sight.ask(lambda tree: resources.run(tree, sight.thread.id, run_id))
 
-    async def _output(self, thread: Thread, run_id: str, cancels: bool) -> Response:
+    async def _output(self, sight: Sight, run_id: str, cancels: bool) -> Response:
         """Whoever waits is one of the run's readers, and gets blank lines as heartbeats."""
+        thread = sight.thread
         if not (thread.run and thread.run.id == run_id):
-            return json_response(resources.output(await self._tree(thread), thread.id, run_id))
+            return json_response(resources.output(await self._tree(sight), thread.id, run_id))
         output = resources.failure(CUT)
 
         async def prepare(events: list[Event]) -> None:
             nonlocal output
             if any(type(event) is RunFinished for event in events):
-                output = resources.output(await self._tree(thread), thread.id, run_id)
+                output = resources.output(await self._tree(sight), thread.id, run_id)
 
         return _Awaited(
             self.streams,
-            Reader(self.runtime.log, thread, thread.seq, run=run_id),
+            Follower(sight, thread.seq, run=run_id),
             lambda _events, _shared: b"",
             ping=b"\n",
             prepare=prepare,
             last=lambda: encode(output),
-            left=partial(thread.stop_run, run_id) if cancels else None,
+            left=_stopping(sight, run_id) if cancels else None,
         )
+
+
+def _stopping(sight: Sight, run_id: str) -> Callable[[], None] | None:
+    """Only its owner can stop a run by hanging up."""
+    return partial(sight.thread.stop_run, run_id) if sight.is_owner else None
 
 
 def _wanted(given: RunRequest) -> Wanted:

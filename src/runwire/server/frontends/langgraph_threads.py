@@ -19,6 +19,7 @@ from runwire.protocols.langgraph.messages import Json
 from runwire.protocols.langgraph.request import Reference
 from runwire.runtime import remarks
 from runwire.runtime.labels import relabelled
+from runwire.runtime.sight import Sight
 from runwire.runtime.thread import Thread
 from runwire.server.frontends.langgraph_base import THREAD, Routes
 from runwire.server.http import json_response, read_body
@@ -97,7 +98,7 @@ class Threads(Routes):
             raise Problem(409, "thread_exists", f"The thread {thread.id!r} exists. Set if_exists to do_nothing.")
         if not thread.seq:
             self._label_unstored(thread, caller, given.metadata)
-        return json_response(await self._described(thread, caller))
+        return json_response(await self._described(self.runtime.owners_sight(thread, caller)))
 
     async def search_threads(self, request: Request) -> Response:
         """This agent's threads, those with the latest start or end of a run first."""
@@ -113,13 +114,12 @@ class Threads(Routes):
                 break
         threads = [_thread(head) for head in found[query.offset :]]
         for shown in threads if not query.select or {"values", "interrupts"} & {*query.select} else ():
-            shown |= resources.contents(await self._state(await self.runtime.thread(shown["thread_id"], caller)))
+            shown |= resources.contents(await self._state(await self._sight(request, caller, shown["thread_id"])))
         return _long_list([{key: shown.get(key) for key in query.select or shown} for shown in threads])
 
     async def get_thread(self, request: Request) -> Response:
         """A thread, with its values."""
-        _, caller, thread = await self._thread(request)
-        return json_response(await self._described(thread, caller))
+        return json_response(await self._described(await self._seen(request)))
 
     async def update_thread(self, request: Request) -> Response:
         """Change keys of a thread's metadata."""
@@ -128,7 +128,7 @@ class Threads(Routes):
             await remarks.relabel(self.runtime, thread.id, caller, Labels(metadata=given.metadata))
         else:
             self._label_unstored(thread, caller, given.metadata)
-        return json_response(await self._described(thread, caller))
+        return json_response(await self._described(self.runtime.owners_sight(thread, caller)))
 
     async def delete_thread(self, request: Request) -> Response:
         """Erase a thread for good."""
@@ -140,42 +140,43 @@ class Threads(Routes):
 
     async def get_state(self, request: Request) -> Response:
         """The state at the end of the current branch."""
-        *_, thread = await self._thread(request)
-        return json_response(await self._state(thread))
+        sight = await self._seen(request)
+        return json_response(await self._state(sight))
 
     async def get_state_at(self, request: Request) -> Response:
         """The state at a checkpoint."""
-        *_, thread = await self._thread(request)
-        return json_response(await self._state(thread, Reference(request.path_params["checkpointId"])))
+        sight = await self._seen(request)
+        return json_response(await self._state(sight, Reference(request.path_params["checkpointId"])))
 
     async def find_state(self, request: Request) -> Response:
         """The state at a checkpoint, or with `checkpoint_ns` a subagent's."""
-        query, *_, thread = await self._posted(request, _STATE)
-        return json_response(await self._state(thread, query.checkpoint))
+        query, sight = await self._queried(request, _STATE)
+        return json_response(await self._state(sight, query.checkpoint))
 
     async def get_history(self, request: Request) -> Response:
         """The states at the checkpoints of every branch, newest first. A subagent has only its latest."""
-        query, *_, thread = await self._posted(request, _HISTORY)
-        tree, place, before = await self._tree(thread), _place(query.checkpoint), query.before
+        query, sight = await self._queried(request, _HISTORY)
+        tree, place, before = await self._tree(sight), _place(query.checkpoint), query.before
         points = checkpoints.of_thread(tree)
         if before := (before.configurable or before).checkpoint_id if isinstance(before, Cursor) else before:
             points = points[: points.index(checkpoints.find(tree, before))]
         points = checkpoints.current_first(points[::-1][: 1 if place else min(query.limit, _MAX_STATES)])
         states = []
-        for state in checkpoints.states(tree, thread.id, points[::-1], place):
+        for state in checkpoints.states(tree, sight.thread.id, points[::-1], place):
             states.append(state)
             await asyncio.sleep(0)
         return _long_list(states[::-1])
 
-    async def _state(self, thread: Thread, at: Reference | None = None) -> Json:
-        tree = await self._tree(thread)
+    async def _state(self, sight: Sight, at: Reference | None = None) -> Json:
+        tree = await self._tree(sight)
         point = checkpoints.find(tree, at.checkpoint_id if at else None)
-        found = next(checkpoints.states(tree, thread.id, [point], _place(at)), None) if tree.starts else None
-        return found or checkpoints.unstarted(thread.id)
+        found = next(checkpoints.states(tree, sight.thread.id, [point], _place(at)), None) if tree.starts else None
+        return found or checkpoints.unstarted(sight.thread.id)
 
-    async def _described(self, thread: Thread, caller: Caller) -> Json:
+    async def _described(self, sight: Sight) -> Json:
+        thread, caller = sight.thread, sight.caller
         if thread.seq and (head := await self.runtime.log.head(thread.id)):
-            return _thread(head) | resources.contents(await self._state(thread))
+            return _thread(head) | resources.contents(await self._state(sight))
         return resources.thread(thread.id, self.unlogged.metadata.get((caller.owner, thread.id), {}))
 
     async def _heads(self, wanted: Filter) -> AsyncIterator[Head]:

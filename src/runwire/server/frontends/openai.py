@@ -13,7 +13,8 @@ from runwire.model.events import Event, RunFinished
 from runwire.model.view import View
 from runwire.protocols.openai.encoder import Chunks, Completion, answered, error_body, error_of
 from runwire.protocols.openai.request import ChatRequest
-from runwire.runtime.thread import Reader, Thread
+from runwire.runtime.agent import agents_for
+from runwire.runtime.sight import Follower, Sight
 from runwire.server.frontends.base import Frontend
 from runwire.server.http import checked_id, disconnected, json_response, read_body
 from runwire.server.openapi import Operation
@@ -60,29 +61,27 @@ class OpenAi(Frontend):
         known = await self.runtime.thread(checked_id(unquote(named)), caller, may_be_new=True) if named else None
         start = given.start(agent, caller, known.id if known else None, is_new=not (known and known.seq))
         started = await self.runtime.start(start)
-        thread, run_id = started.thread, started.run_id
+        sight, run_id = started.sight, started.run_id
         if run_id is None:
             detail = "The request starts nothing: its results and answers are already in, or a question is still open."
             raise Problem(409, "nothing_new", detail)
-        completion = Completion(thread.id, run_id, agent, takes_tools=bool(given.tools))
+        completion = Completion(start.thread_id, run_id, agent, takes_tools=bool(given.tools))
         if given.stream:
             chunks = Chunks(completion, with_usage=bool(given.stream_options and given.stream_options.include_usage))
-            response: Response = self._stream(
-                thread, run_id, started.reader(self.runtime.log, started.before, run_id), chunks
-            )
+            response: Response = self._stream(sight, run_id, started.reader(started.before, run_id), chunks)
         else:
-            response = await self._whole(request, thread, run_id, completion)
-        response.headers.update({"X-Thread-Id": quote(thread.id), "X-Run-Id": run_id})
+            response = await self._whole(request, sight, run_id, completion)
+        response.headers.update({"X-Thread-Id": quote(start.thread_id), "X-Run-Id": run_id})
         return response
 
-    def _stream(self, thread: Thread, run_id: str, reader: Reader, chunks: Chunks) -> Response:
+    def _stream(self, sight: Sight, run_id: str, reader: Follower, chunks: Chunks) -> Response:
         async def prepare(events: list[Event]) -> None:
             if any(type(event) is RunFinished for event in events):
-                chunks.turn = await self._answered(thread, run_id)
+                chunks.turn = await self._answered(sight, run_id)
 
         def left() -> None:
             if not chunks.took_back:  # then it was we who gave up, and the history can still get a whole answer
-                thread.stop_run(run_id)
+                sight.thread.stop_run(run_id)
 
         return EventStream(
             self.streams,
@@ -95,9 +94,10 @@ class OpenAi(Frontend):
             left=left,
         )
 
-    async def _whole(self, request: Request, thread: Thread, run_id: str, completion: Completion) -> Response:
+    async def _whole(self, request: Request, sight: Sight, run_id: str, completion: Completion) -> Response:
+        thread = sight.thread
         if thread.run and thread.run.id == run_id:
-            waiting = Reader(self.runtime.log, thread, thread.seq, run=run_id)
+            waiting = Follower(sight, thread.seq, run=run_id)
             leaving = asyncio.create_task(disconnected(request.receive))
             leaving.add_done_callback(lambda _: thread.stop_run(run_id))
             try:
@@ -105,17 +105,19 @@ class OpenAi(Frontend):
                     pass
             finally:
                 leaving.cancel()
-        turn = await self._answered(thread, run_id)
+        turn = await self._answered(sight, run_id)
         if error := error_of(turn):
             return _refuse(Problem(_STATUSES.get(error.code, 502), error.code, error.message))
         return json_response(completion.whole(turn))
 
-    async def _answered(self, thread: Thread, run_id: str) -> View:
-        return await self.runtime.loader(thread).ask(lambda tree: answered(tree, run_id))
+    async def _answered(self, sight: Sight, run_id: str) -> View:
+        return await sight.ask(lambda tree: answered(tree, run_id))
 
     async def _models(self, request: Request) -> dict[str, Any]:
-        await self.callers.of(request)
-        names = [(await self._addressed(request))[0]] if "agent" in request.path_params else self.runtime.agents
+        if "agent" in request.path_params:
+            names = [(await self._addressed(request))[0]]
+        else:
+            names = list(agents_for(self.runtime.agents, await self.callers.of(request)))
         return {name: {"id": name, "object": "model", "created": 0, "owned_by": "runwire"} for name in names}
 
 

@@ -20,7 +20,7 @@ from runwire.protocols.vercel_ui.encoder import Encoder, error_text
 from runwire.protocols.vercel_ui.history import messages_of
 from runwire.protocols.vercel_ui.request import ChatRequest
 from runwire.protocols.vercel_ui.turns import Turn, turns_of
-from runwire.runtime.thread import Reader, Thread
+from runwire.runtime.sight import Follower, Sight
 from runwire.server.frontends.base import Frontend
 from runwire.server.frontends.recent import Recent
 from runwire.server.http import json_response, read_body
@@ -41,8 +41,8 @@ class _LastTurn:
 
 @dataclass
 class VercelUi(Frontend):
-    # The client never says how much it has seen. So: the threads of which one may lack the end, with their `seq` then.
-    _behind: Recent[str, int] = field(default_factory=lambda: Recent(_MOST_BEHIND))
+    # The client never says how much it has seen. So, by user and thread: its `seq` when one may have missed the end.
+    _behind: Recent[tuple[str | None, str], int] = field(default_factory=lambda: Recent(_MOST_BEHIND))
     _opened_at: int = field(default_factory=now_ms)
 
     def operations(self) -> list[Operation]:
@@ -59,33 +59,33 @@ class VercelUi(Frontend):
         """Run an agent for `useChat`. The response is the answer, or the rest of the one that the request ends with."""
         (agent, caller), given = await self._addressed(request), await read_body(request, _CHAT)
         started = await self.runtime.start(given.start(agent, caller))
-        thread, run_id, continued = started.thread, started.run_id, given.continued
-        reader = started.reader(self.runtime.log, started.before, run_id)
+        sight, thread, run_id, continued = started.sight, started.thread, started.run_id, given.continued
+        reader = started.reader(started.before, run_id)
         if not (run_id and started.inherited):
             if thread.run or thread.seq == started.before or not continued:
-                self._behind.put(thread.id, thread.seq)
+                self._note_behind(sight)
                 detail = "The request holds nothing new. Resume the stream to get the answer as it now is."
                 raise Problem(409, "answer_changed", detail)
             encoder = _encoder(request, Shared({}, {}))  # it has answered some of the open questions
             encoder.finish()
-            return self._stream(thread, reader, encoder)
+            return self._stream(sight, reader, encoder)
         if continued and started.before:
-            last = await self.runtime.loader(thread).ask(lambda tree: _last_turn(tree, run_id))
+            last = await sight.ask(lambda tree: _last_turn(tree, run_id))
             encoder = _encoder(request, last.before)
             earlier = [event for event in last.turn.events if event.seq <= started.before]
             encoder.assume(earlier, {part.tool_call_id for part in continued.parts})
         else:
             encoder = _encoder(request, Shared(started.inherited.state, started.inherited.surfaces))
         encoder.start((continued and continued.id) or answer_id(run_id))
-        return self._stream(thread, reader, encoder)
+        return self._stream(sight, reader, encoder)
 
     async def resume_chat(self, request: Request) -> Response:
         """The last answer from its start, followed to its end; 204 if no client can be lacking any of it."""
-        thread = await self._thread(request)
-        if not thread.seq:
+        sight = await self._chat(request)
+        if not sight.thread.seq:
             return Response(status_code=204)
-        last = await self.runtime.loader(thread).ask(lambda tree: _last_turn(tree, tree.newest))
-        if not self._is_owed(thread, last):
+        last = await sight.ask(lambda tree: _last_turn(tree, tree.newest))
+        if not self._is_owed(sight, last):
             return Response(status_code=204)
         encoder, running = _encoder(request, last.before), last.run.id if last.run.status == "running" else None
         encoder.start(last.turn.answer_id)
@@ -93,14 +93,14 @@ class VercelUi(Frontend):
         if not running:
             encoder.finish()
         end = None if running else last.seq
-        return self._stream(thread, Reader(self.runtime.log, thread, last.seq, run=running, last=end), encoder)
+        return self._stream(sight, Follower(sight, last.seq, run=running, last=end), encoder)
 
     async def read_chat(self, request: Request) -> Response:
         """The current branch as UI messages, less an answer that is still being written. An unknown thread has none."""
-        thread = await self._thread(request)
-        tree = await self._tree(thread)
+        sight = await self._chat(request)
+        tree = await self._tree(sight)
         if running := tree.newest is not None and tree.run(tree.newest).status == "running":
-            self._behind.put(thread.id, thread.seq)
+            self._note_behind(sight)
         return json_response(
             messages_of(tree.branch(tree.newest), running=running, has_approvals=_has_approvals(request))
         )
@@ -111,22 +111,27 @@ class VercelUi(Frontend):
         await self.runtime.stop(request.path_params["threadId"], caller)
         return Response(status_code=204)
 
-    async def _thread(self, request: Request) -> Thread:
+    async def _chat(self, request: Request) -> Sight:
         _, caller = await self._addressed(request)
-        return await self.runtime.thread(request.path_params["threadId"], caller, may_be_new=True)
+        return await self._sight(request, caller, request.path_params["threadId"])
 
-    def _is_owed(self, thread: Thread, last: _LastTurn) -> bool:
+    def _note_behind(self, sight: Sight) -> None:
+        self._behind.put((sight.caller.owner, sight.thread.id), sight.thread.seq)
+
+    def _is_owed(self, sight: Sight, last: _LastTurn) -> bool:
         """Only the stream shows an error, or sets off the client's tools."""
         run = last.run
         if run.status in ("running", "failed") or run.finish == "tool_calls":
             return True
         outlived_a_server = run.started_at < self._opened_at <= (run.finished_at or 0)
-        return outlived_a_server or self._behind.get(thread.id, 0) >= last.turn.events[0].seq
+        return (
+            outlived_a_server or self._behind.get((sight.caller.owner, sight.thread.id), 0) >= last.turn.events[0].seq
+        )
 
-    def _stream(self, thread: Thread, reader: Reader, encoder: Encoder) -> Response:
+    def _stream(self, sight: Sight, reader: Follower, encoder: Encoder) -> Response:
         def left() -> None:
-            if encoder.ending is None or encoder.ending.seq < thread.seq:
-                self._behind.put(thread.id, thread.seq)
+            if encoder.ending is None or encoder.ending.seq < sight.thread.seq:
+                self._note_behind(sight)
 
         def encode(events: list[Event], _shared: object) -> bytes:
             body = encoder.encode(events)

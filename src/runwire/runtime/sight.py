@@ -1,0 +1,109 @@
+"""A thread as one caller sees it. Every route gets its events and trees here, so none can pass the veil by."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from typing import TypeVar
+
+from runwire.model.events import Event
+from runwire.model.request import Caller
+from runwire.model.tree import Tree
+from runwire.policy.veil import Veil
+from runwire.policy.visibility import ALL_THAT_CAN_BE, NOTHING, Hidden
+from runwire.runtime.access import Standing, standing_of
+from runwire.runtime.agent import Agent
+from runwire.runtime.loader import Loader
+from runwire.runtime.thread import Encodings, Push, Reader, Thread
+from runwire.store.log import Log
+
+T = TypeVar("T")
+
+
+def hidden_from(caller: Caller, names: Iterable[str], agents: Mapping[str, Agent]) -> dict[str, Hidden]:
+    """The rules of an agent that is no longer configured are unknown, so they count as the strictest."""
+    return {name: agents[name].role_of(caller).hidden if name in agents else ALL_THAT_CAN_BE for name in names}
+
+
+class Sight:
+    __slots__ = ("_agents", "_standing", "caller", "log", "thread")
+
+    def __init__(
+        self, log: Log, agents: Mapping[str, Agent], thread: Thread, caller: Caller, standing: Standing
+    ) -> None:
+        self.log = log
+        self.thread = thread
+        self.caller = caller
+        self._agents = agents
+        self._standing = standing
+
+    @property
+    def is_owner(self) -> bool:
+        return self._standing == "owner"
+
+    @property
+    def holds(self) -> bool:
+        """A share may be taken back, and a thread that was empty may have become someone else's."""
+        return self._standing == "operator" or standing_of(self.caller, self.thread, self._agents) == self._standing
+
+    @property
+    def rules(self) -> dict[str, Hidden]:
+        return hidden_from(self.caller, self.thread.agents, self._agents)
+
+    def check(self) -> None:
+        if not self.holds:
+            raise self.thread.unknown()
+        self.thread.check_not_erased()
+
+    async def ask(self, question: Callable[[Tree], T], *, at: int | None = None, turns: float = 0) -> T:
+        """As `Loader.ask`, up to `at` or to the moment of this call."""
+        self.check()
+        return await self._loader(self.thread.seq if at is None else at, turns).ask(question)
+
+    async def veil_at(self, seq: int) -> Veil | None:
+        """One that has had the events up to there, if this caller needs any."""
+        loader = self._loader(seq, 0)
+        return await loader.ask(lambda _: loader.veil) if loader.make_veil else None
+
+    def _loader(self, at: int, turns: float) -> Loader:
+        rules = self.rules
+        is_plain = self.is_owner and all(hidden == NOTHING for hidden in rules.values())
+        make_veil = None if is_plain else partial(Veil, rules, is_owner=self.is_owner)
+        return Loader(self.log, self.thread, at=at, turns=turns, make_veil=make_veil)
+
+
+class Follower(Reader):
+    """A reader of what one caller sees. It ends when the caller may read no more."""
+
+    __slots__ = ("_revision", "_sight", "_veil")
+
+    def __init__(
+        self, sight: Sight, after: int, *, last: int | None = None, run: str | None = None, stay: bool = False
+    ) -> None:
+        super().__init__(sight.log, sight.thread, after, last=last, run=run, stay=stay)
+        self._sight = sight
+        self._veil: Veil | None = None
+        self._revision = -1  # of the thread, when the veil was made
+
+    async def next(self, push: Push | None = None) -> list[Event] | None:
+        if self._revision != self._thread.revision and not await self._look_again(self.cursor):
+            return None
+        events = await super().next(partial(_push_through, self._veil, push) if self._veil and push else push)
+        if not events:
+            return events
+        if self._revision != self._thread.revision:
+            before = next((event.seq - 1 for event in events if event.seq), self.cursor)
+            if not await self._look_again(before):
+                self.cursor = before
+                return None
+        return self._veil.apply(events) if self._veil else events
+
+    async def _look_again(self, cursor: int) -> bool:
+        while self._revision != (revision := self._thread.revision):
+            if self._thread.erased or not self._sight.holds:
+                return False
+            self._veil, self._revision = await self._sight.veil_at(cursor), revision
+        return True
+
+
+def _push_through(veil: Veil, push: Push, events: list[Event], shared: Encodings) -> bool:
+    shown = veil.apply(events)
+    return not shown or push(shown, shared.setdefault(veil.kind, {}))
