@@ -1,4 +1,4 @@
-"""The one filter between the log and a reader. What it lets through is a thread in its own right, with gaps in `seq`."""
+"""The one filter between the log and a reader. What it lets through is a well-formed thread, with gaps in `seq`."""
 
 from collections.abc import Mapping
 from copy import deepcopy
@@ -125,7 +125,9 @@ class Veil:
         message = self._open[block.message_id]
         if block.kind == "toolResult":
             call = self._call(block.tool_call_id)
-            self._in_result[block.message_id] = call.hides_result or call.is_gone
+            self._in_result[block.message_id] = call.is_gone or (
+                call.hides_result and not self._is_own(message.message_id)
+            )
             return is_inside or call.is_gone
         # A provider's result stands in the model's own message, and ends where the model goes on.
         self._in_result[block.message_id] &= message.role == "tool" or block.kind in _ATTACHMENTS
@@ -140,17 +142,23 @@ class Veil:
     def _call(self, id: str | None) -> _Call:
         return self._calls.get(id or "", _SHOWN)
 
+    def _is_own(self, message_id: str | None) -> bool:
+        """Whether the reader sent this open message itself."""
+        message = self._open.get(message_id or "")
+        return self._is_owner and message is not None and is_given(message)
+
     def _start_call(self, event: ev.ToolStarted, is_inside: bool) -> Event | None:
         """`executor` alone does not make a call the client's: it is also that when a backend does not say."""
-        message, name = self._open.get(event.message_id or ""), event.name
-        is_clients = event.executor == "client" and self._is_owner
-        if is_clients and (name in self._client_tools or (message and is_given(message))):
-            return replace(event, namespace=(), message_id=None) if is_inside else event
-        call = _Call(name, fits(name, self._hidden.arguments), fits(name, self._hidden.results), is_inside)
+        name, hidden = event.name, self._hidden
+        is_declared = self._is_owner and event.executor == "client" and name in self._client_tools
+        is_own = is_declared or self._is_own(event.message_id)
+        call = _Call(
+            name, fits(name, hidden.arguments) and not is_own, fits(name, hidden.results), is_inside and not is_own
+        )
         if call.hides_work:
             self._calls[event.tool_call_id] = call
         if is_inside:
-            return None
+            return replace(event, namespace=(), message_id=None) if is_own else None
         must_not_run = event.executor == "client" and (call.hides_arguments or not self._is_owner)
         return replace(event, executor="agent") if must_not_run else event
 
@@ -165,6 +173,8 @@ class Veil:
                 return replace(event, arguments={})
             case ev.ToolRunning() if call.hides_work:
                 return replace(event, progress=None)
+            case ev.ToolFinished() if self._is_own(event.message_id):
+                return event
             case ev.ToolFinished() if call.hides_result or (call.hides_arguments and event.status != "success"):
                 return replace(event, result=None)  # a failure tends to quote the arguments
         return event

@@ -1,4 +1,4 @@
-"""What people and clients add to a thread apart from runs: feedback, its title, its guests, and how far a call has got."""
+"""What people and clients add to a thread apart from runs: feedback, its title, its guests, and a call's progress."""
 
 import logging
 from collections.abc import Awaitable

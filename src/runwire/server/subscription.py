@@ -31,7 +31,7 @@ class Subscription:
         return cls(outlet, await runtime.sight(request.thread_id, caller, "subscribe /v1/ws"), request)
 
     async def follow(self) -> None:
-        """Send batches until the reader ends. Raises `Problem` if that is because the thread is gone, or no longer shared."""
+        """Send batches until the reader ends. Raises `Problem` if the thread is gone, or no longer shared."""
         self._encode = await selecting(self._sight, self.cursor, self._selector, protocol.batch)
         while await (self._catch_up() if self.reader.cursor < self.thread.seq else self._keep_up()):
             pass

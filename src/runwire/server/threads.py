@@ -29,7 +29,7 @@ PageSize = Annotated[int, Meta(ge=1, le=1000)]
 
 
 class Share(Record):
-    users: Annotated[list[Annotated[str, Meta(min_length=1, max_length=256)]], Meta(max_length=1000)] = []
+    users: Annotated[tuple[Annotated[str, Meta(min_length=1, max_length=256)], ...], Meta(max_length=1000)] = ()
     tenant: bool = False
 
 

@@ -171,7 +171,7 @@ def heads(db: Db, limit: int, before: tuple[int, str] | None, filter: Filter) ->
     given = {name: value for name, value in wanted.items() if value is not None}
     tests = ["status != 'erased'", "(updated_at, id) < (?, ?)", *(f"{name} = ?" for name in given)]
     tests += [_HAS_ENTRY] * len(filter.metadata)
-    values = [
+    values: list[Any] = [
         *(before or (2**63 - 1, "")),
         *given.values(),
         *(part for item in filter.metadata.items() for part in item),
