@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 import re
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
@@ -19,6 +20,7 @@ from runwire.dialects.prompt import SAMPLING
 from runwire.model import jsontext, template
 from runwire.model.errors import RunFailure, failure_from
 from runwire.model.request import Request
+from runwire.policy.credentials import configure, credentials_in
 
 if TYPE_CHECKING:
     from runwire.backends.aws import Signer
@@ -65,6 +67,17 @@ class Addressee:
         for key, url in (("resume_url", settings.resume_url), ("public_url", settings.public_url)):
             if url is not None:
                 parse_url(template.render(url, lambda _: "0"), key)
+        configure(self._credentials())
+
+    def _credentials(self) -> Iterator[str]:
+        def from_environment(name: str) -> str:
+            return os.environ[name[4:]] if name.startswith("env.") else ""
+
+        fields = template.render([self.settings.headers, self.settings.body, self.settings.params], from_environment)
+        named = {
+            name[4:]: from_environment(name) for name in template.names_in([self.settings.headers, self.settings.body])
+        }
+        yield from credentials_in([*fields, named, self.base.query, {"password": self.base.password}])
 
     def url(self, path: str) -> URL:
         path, _, query = path.partition("?")
@@ -126,6 +139,7 @@ class Envelope:
         headers, body = template.render([settings.headers, settings.body], self._value_of)
         given = await self._from_hook() if self._to.hook else _FromHook()
         self.credentials.add_fields([body, given.body])
+        self._request.masking.learn(credentials_in([headers, body, given.headers, given.body]))
         pushing = {URL_HEADER: self._push_url} if self._push_url else {}
         return _layered(self._to.key_headers, headers, given.headers, pushing), merged(body, given.body)
 

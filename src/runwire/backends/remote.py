@@ -81,7 +81,7 @@ class Remote:
         request = replace(request, params=params)
         exchange = Exchange(self._route, request)
         if writer:
-            writer.origin, writer.request = self.origin, request
+            writer.origin, writer.request, writer.is_remote = self.origin, request, not self._dialect.is_model
             writer.ledger.scrubbers.append(exchange.envelope.scrubbed)  # a subagent's failure is never raised here
         try:
             yield exchange

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from runwire.dialects.order import Numbering
+from runwire.policy import credentials
 
 T = TypeVar("T", bound=Struct)
 
@@ -69,6 +70,7 @@ class BackendSettings(Struct, forbid_unknown_fields=True):
 
 def secret(variable: str, key: str) -> str:
     if value := os.environ.get(variable, "").strip():
+        credentials.configure([value])
         return value
     # The name is not repeated unless it looks like one: people paste the secret itself there.
     name = variable if variable.isidentifier() and variable.isupper() else "that"

@@ -19,19 +19,23 @@ from runwire.model.ids import answer_id
 from runwire.model.jsontext import encode, whole
 from runwire.model.reducer import fold
 from runwire.model.summary import summarise
+from runwire.policy.masker import Masker
+from runwire.policy.masks import Masks
 from runwire.protocols import sse
 from runwire.protocols.ag_ui.encoder import encode_run
 from runwire.protocols.vercel_ui import encoder as vercel_ui
 from runwire.protocols.vercel_ui.data import Shared
 
 
-def convert(dialect: str | None, backend: str | None, config: Path, form: str, files: tuple[str, ...]) -> None:
-    reading = _reading(dialect, backend, config)
+def convert(
+    dialect: str | None, backend: str | None, config: Path, form: str, keep_secrets: bool, files: tuple[str, ...]
+) -> None:
+    reading, masks = _reading(dialect, backend, config), Masks(()) if keep_secrets else Masks()
     failed = False
     names: set[str] = set()
     for file in files:
         try:
-            events = _decode(file, reading, _thread_id(file, names))
+            events = _decode(file, reading, _thread_id(file, names), masks)
         except click.ClickException as error:
             error.show()
             failed = True
@@ -61,7 +65,7 @@ def _reading(dialect: str | None, backend: str | None, config: Path) -> Reading 
         raise click.UsageError(str(error)) from None
 
 
-def _decode(file: str, reading: Reading | None, thread_id: str) -> list[Event]:
+def _decode(file: str, reading: Reading | None, thread_id: str, masks: Masks) -> list[Event]:
     with click.open_file(file, "rb") as source:
         body: bytes = source.read()
     dialect = reading.dialect if reading else registry.detect(body)
@@ -74,7 +78,9 @@ def _decode(file: str, reading: Reading | None, thread_id: str) -> list[Event]:
     arguments["framer"] = arguments.get("framer") or framer_for(body, dialect.framer, dialect.is_model)
     if not (reading and reading.is_numbered):  # a recording is in the order in which it was sent, and may be an excerpt
         arguments["order"] = Order("opaque" if dialect.numbering == "auto" else dialect.numbering)
-    recording = Recording(dialect, [body], thread_id, time.time_ns() // 1_000_000, **arguments)
+    recording = Recording(
+        dialect, [body], thread_id, time.time_ns() // 1_000_000, Masker(masks, thread_id), **arguments
+    )
     for line in recording.reader.decoder.remarks():
         click.echo(f"{file}: {line}", err=True)
     ending = recording.events[-1]

@@ -51,12 +51,15 @@ def demo(port: int) -> None:
 @click.option("--backend", metavar="NAME", help="Read as this backend of the configuration does, as to try a mapping.")
 @click.option("--config", type=click.Path(path_type=Path), default="runwire.toml", show_default=True)
 @click.option("--to", "form", required=True, type=_FORM)
+@click.option("--keep-secrets", is_flag=True, help="Do not mask what looks like a key.")
 @_FILES
-def convert(dialect: str | None, backend: str | None, config: Path, form: str, files: tuple[str, ...]) -> None:
+def convert(
+    dialect: str | None, backend: str | None, config: Path, form: str, keep_secrets: bool, files: tuple[str, ...]
+) -> None:
     """Read recorded response bodies, offline. - is standard input."""
     from runwire.cli import converting
 
-    converting.convert(dialect, backend, config, form, files)
+    converting.convert(dialect, backend, config, form, keep_secrets, files)
 
 
 @main.command()

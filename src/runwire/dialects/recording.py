@@ -8,6 +8,7 @@ from runwire.dialects.base import Dialect
 from runwire.dialects.reader import BodyReader
 from runwire.model.errors import RunFailure
 from runwire.model.events import Custom, Event, RunStarted
+from runwire.model.masking import UNMASKED, Masking
 from runwire.model.outbox import Outbox
 from runwire.model.writer import Writer
 
@@ -16,10 +17,17 @@ class Recording:
     """A thread of one run. Each read stands for a commit, so the deltas within it are joined."""
 
     def __init__(
-        self, dialect: Dialect, reads: Iterable[bytes], thread_id: str = "recording", time: int = 0, **reading: Any
+        self,
+        dialect: Dialect,
+        reads: Iterable[bytes],
+        thread_id: str = "recording",
+        time: int = 0,
+        masking: Masking = UNMASKED,
+        **reading: Any,
     ) -> None:
         """`reading` are further arguments of `BodyReader`."""
         outbox = Outbox(thread_id, "run")
+        outbox.masking = masking
         writer = Writer.for_run(outbox)
         writer.emit(RunStarted(backend=dialect.name))
         self.reader = reader = BodyReader(dialect, writer, **reading)

@@ -1,14 +1,17 @@
 """The grammar of a thread's log, as a checker. It also knows what is open, and so how to end a run that was cut."""
 
 from collections.abc import Iterable
+from copy import deepcopy
 
 import jsonpatch
 import jsonpointer
+from msgspec.structs import replace
 
 from runwire.model import events as ev
 from runwire.model.events import Event, Namespace
 from runwire.model.parts import CUT_SHORT
 from runwire.model.reducer import States
+from runwire.model.view import View
 
 
 class GrammarError(ValueError):
@@ -49,6 +52,24 @@ class Grammar:
         self._streaming: set[str] = set()
         self._answered: dict[str, list[str]] = {}
         self._running: set[str] = set()  # in the active run
+
+    @classmethod
+    def within(cls, history: View, run_id: str) -> "Grammar":
+        """For a run that has just started, after a history of which only the view is at hand."""
+        grammar = cls()
+        grammar.active, grammar._parents = run_id, {run_id: None, "": None}
+        grammar._message_runs = {message.id: [""] for message in history.messages}
+        grammar._states.update(deepcopy({(): history.state} | {s.namespace: s.state or {} for s in history.subagents}))
+        for call in (call for call in history.tool_calls if call.pending):
+            grammar._calls[call.id] = ev.ToolStarted(call.id, call.name, namespace=call.namespace)
+        return grammar
+
+    def follow(self, event: Event) -> None:
+        """Take an event of the active run that is not yet numbered, and may be transient."""
+        if isinstance(event, ev.InterruptResolved):
+            self._accept_late(event)
+        else:
+            self._accept_in_run(replace(event, transient=False) if isinstance(event, ev.Custom) else event)
 
     def accept(self, event: Event) -> None:
         try:

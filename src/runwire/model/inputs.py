@@ -29,6 +29,7 @@ def write_message(writer: Writer, message: Input) -> None:
     if call_id and not answered:  # an adopted call that failed on its arguments
         return
     id, private = message.id or writer.outbox.new_id(), None if message.role == "user" else {"given": True}
+    private = (private or {}) | {"filtered": True} if message.filtered else private
     writer.begin_message(message.role, id, answered.message_id if answered else None, private)
     for part in message.parts:
         match part:

@@ -19,6 +19,7 @@ class MessageWriter:
         self.open_calls = ledger.calls
         self.request: Request | None = None  # None when reading a recording
         self.runs_unseen = False  # the backend runs its calls without saying when
+        self.is_remote = False  # the backend is an agent elsewhere, which runs its own calls unasked
         self.origin: str | None = None  # who can take this output's private data back
         self.reason: Finish | None = None  # why the backend stopped, once it has said
         self.backend_reason: str | None = None
@@ -79,6 +80,7 @@ class MessageWriter:
         if call.pending:
             call.block, self.streaming[call] = block, None
             self.calls.append(call)
+            call.check_allowed()
         return call
 
     def find_call(self, backend_id: str) -> OpenCall | None:

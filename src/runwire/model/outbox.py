@@ -8,6 +8,7 @@ from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.events import EVENT, BlockDelta, Event, Namespace, ToolDelta
 from runwire.model.ids import Ids
+from runwire.model.masking import UNMASKED
 from runwire.model.view import View
 
 
@@ -17,13 +18,16 @@ class Outbox:
         self.run_id = run_id
         self.taken = taken or Ids()
         self.size = 0  # roughly the bytes that are waiting
+        self.total = 0  # and those that have been taken
         self.closed = False
+        self.masking = UNMASKED
         self.mailbox: Any = None  # set by a transport whose backend posts its records to the server
         self._waiting: list[Event | Deltas] = []
         self._counter = 0
 
     def new_id(self, wanted: str | None = None) -> str:
-        """`wanted` if it is free, or else one derived from the run's."""
+        """`wanted` if it is free and no secret, or else one derived from the run's."""
+        wanted = wanted if wanted and self.masking.name(wanted) == wanted else None
         while not wanted or wanted in self.taken:
             self._counter += 1
             wanted = f"{self.run_id}~{self._counter}"
@@ -49,7 +53,11 @@ class Outbox:
         self._waiting.append(item)
 
     def take(self) -> list[Event]:
-        """Everything that waits, with each block's deltas joined. The events are not yet numbered."""
+        """Everything that waits, masked, with each block's deltas joined. The events are not yet numbered."""
+        return self.masking.events(self._take_written())
+
+    def _take_written(self) -> list[Event]:
+        self.total += self.size
         waiting, self._waiting, self.size = self._waiting, [], 0
         events: list[Event] = []
         for item in waiting:

@@ -7,6 +7,7 @@ import msgspec
 
 from runwire.model import events as ev
 from runwire.model import jsontext
+from runwire.model.errors import RunFailure
 from runwire.model.events import BlockKind, Executor, Namespace, Private, ToolEnding
 from runwire.model.outbox import Deltas
 
@@ -63,7 +64,8 @@ class OpenCall:
         self.block: OpenBlock | None = None  # open while the arguments stream
         self.private: Private | None = None  # what the backend needs back with this call
         self.began = False  # to run, in this run
-        self.refused = False  # for its arguments, or by a rule
+        self.refusal: str | None = None  # why it was ended at once: for its arguments, or by a rule
+        self.objection: str | None = None  # to running it from the log, where masking has changed it
         self._writer = writer
         self._deltas = Deltas(writer.outbox, namespace, ev.ToolDelta, id)
         self._parts: list[str] = []
@@ -136,21 +138,37 @@ class OpenCall:
             del self._writer.open_calls[self.id]
             self._close_block()
 
-    def _runs_unseen(self) -> bool:
+    def check_allowed(self) -> None:
+        """A call that is run elsewhere cannot be stopped, so a rule against it ends the run."""
         request = self._writer.request
-        if not (request and self._writer.runs_unseen) or self.executor == "provider":
-            return False
-        return all(tool.name != self.name for tool in request.tools)
+        if request and request.rules and self._is_out_of_reach() and request.rule(self.name) == "deny":
+            said = f"The backend called {self.name}, which may not be used. It may have run the call before it stopped."
+            self.end("denied", said)
+            raise RunFailure("tool_denied", said)
+
+    def _is_out_of_reach(self) -> bool:
+        return self.executor == "provider" or (self._writer.is_remote and not self._is_declared())
+
+    def _is_declared(self) -> bool:
+        request = self._writer.request
+        return request is not None and any(tool.name == self.name for tool in request.tools)
+
+    def _runs_unseen(self) -> bool:
+        writer = self._writer
+        return bool(writer.request and writer.runs_unseen) and self.executor != "provider" and not self._is_declared()
 
     def _vet(self) -> None:
         request = self._writer.request
-        if request is None or self.executor == "provider":
+        if request is None:
             return
-        if self.executor == "client" and request.rule(self.name) == "deny":
-            self.end("denied", forbidden(self.name))
+        if self._is_out_of_reach():
+            self.objection = request.masking.objection(self.name, self.arguments)
+        elif self.executor == "client" and request.rule(self.name) == "deny":
+            self.refusal = forbidden(self.name)
+            self.end("denied", self.refusal)
         elif objection := request.objection(self.name, self.arguments):
+            self.refusal = objection
             self.end("failure", objection)
-        self.refused = not self.pending
 
     def _close_block(self, private: Private | None = None) -> None:
         block, self.block = self.block, None

@@ -9,6 +9,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, convert, field
 
 from runwire.model import jsontext
 from runwire.model.events import Event, Record, Role
+from runwire.model.masking import UNMASKED, Masking
 from runwire.model.view import Interrupt, Message, View
 
 # Ids go into URLs, headers and log lines.
@@ -71,6 +72,7 @@ class Input(Struct):
     role: Role
     parts: list[Part]
     id: str | None = None
+    filtered: bool = False  # a content filter has changed its text
 
     @property
     def answers(self) -> str | None:
@@ -175,12 +177,15 @@ class Request(Struct):
     given: list[Message] | None = None  # its inputs, where they are not the end of the history
     rules: dict[str, Rule] = {}  # by pattern of tool names
     question_timeout: float | None = None  # seconds
+    masking: Masking = UNMASKED
 
     def rule(self, tool: str) -> Rule:
         return rule_for(tool, self.rules)
 
     def objection(self, tool: str, arguments: Any) -> str | None:
         """Why a call may not run on these arguments, in words for the model, if there is a reason."""
+        if masked := self.masking.objection(tool, arguments):
+            return masked
         fault = self.fault_in(tool, arguments)
         return fault and f"The call was not run, because its arguments do not fit the tool: {fault}."
 

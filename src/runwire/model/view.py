@@ -23,6 +23,7 @@ from runwire.model.events import (
 from runwire.model.surfaces import Surface
 
 TEXT_KINDS = ("text", "reasoning", "status")
+EDITS = ("arguments", "editedArgs")  # the keys under which an approval brings other arguments
 
 
 class Block(Record):

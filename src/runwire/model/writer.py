@@ -22,7 +22,7 @@ from runwire.model.view import View
 FULL = 1 << 20  # bytes of uncommitted output at which `drain` waits
 MAX_NESTING = 32  # of subagents
 
-_BAD_PATCH = (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError, KeyError)
+_BAD_PATCH = (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError, KeyError, AttributeError)
 
 
 class Writer(MessageWriter):
@@ -33,6 +33,7 @@ class Writer(MessageWriter):
         self.request = parent.request if parent else None
         self.asked: list[str] | None = parent.asked if parent else None  # if set, gets the ids of its questions
         self.runs_unseen = bool(parent and parent.runs_unseen)
+        self.is_remote = bool(parent and parent.is_remote)
         self.memo_key: str = parent.memo_key if parent else ""
 
     @classmethod
@@ -61,7 +62,7 @@ class Writer(MessageWriter):
         """Start a subagent, or get the one that is open under that name and id. End it as a run is ended."""
         if len(self.namespace) >= MAX_NESTING:
             raise RunFailure("invalid_output", f"The backend nests subagents more than {MAX_NESTING} deep.")
-        step = f"{_plain(name).replace(':', '-') or 'agent'}:{_plain(id or self.outbox.new_id())}"
+        step = f"{self._plain(name).replace(':', '-') or 'agent'}:{self._plain(id or self.outbox.new_id())}"
         namespace = (*self.namespace, step)
         if child := self.scope.children.get(namespace):
             return child
@@ -104,7 +105,7 @@ class Writer(MessageWriter):
 
     def set_state(self, state: Any) -> None:
         """The whole state. The log keeps only what changed."""
-        state = _copy(state)
+        state = self.outbox.masking.value(_copy(state))
         if patch := jsonpatch.make_patch(self.scope.state, state).patch:
             self._log_state(patch, state)
 
@@ -112,7 +113,7 @@ class Writer(MessageWriter):
         """Apply an RFC 6902 patch, or fail the run. Replacing a key that is not there yet is taken as adding it."""
         applied = []
         try:
-            for step in _copy(patch):
+            for step in self.outbox.masking.patch(_copy(patch)):
                 try:
                     self.scope.state = self._patched(step)
                 except jsonpatch.JsonPatchConflict:
@@ -127,11 +128,11 @@ class Writer(MessageWriter):
 
     def custom(self, name: str, data: Any, id: str | None = None, *, transient: bool = False) -> None:
         """Data on the channel `custom:NAME`. It replaces earlier data with its `id`; transient data is not stored."""
-        self.emit(ev.Custom(data, id, transient, channel=f"custom:{_plain(name) or 'data'}"))
+        self.emit(ev.Custom(data, id, transient, channel=f"custom:{self._plain(name) or 'data'}"))
 
     def ui(self, message: Any, private: Private | None = None) -> None:
         """An A2UI message, in version 0.8 or 0.9."""
-        message = _copy(message)
+        message = self.outbox.masking.value(_copy(message))
         for n, accepted in enumerate(self.ledger.surfaces.accept(message)):
             original = None if n else surfaces.original(message)
             self.block("ui", data=accepted).close((original or {}) | (private or {}) or None)
@@ -166,6 +167,9 @@ class Writer(MessageWriter):
         """
         if call:
             call.settle()
+            if call.objection and call.pending:  # a yes would have the agent run it on what the log holds
+                call.end("failure", call.objection)
+                raise RunFailure("arguments_masked", call.objection)
         own_id = self.outbox.new_id(id and jsontext.whole(id).replace("/", "-"))
         private = (private or {}) | ({"id": id} if id and id != own_id else {})
         waits = (expires_in, self.request.question_timeout if self.request else None)
@@ -279,7 +283,7 @@ class Writer(MessageWriter):
         if status != "complete":
             return "error" if status == "failed" else "cancelled" if status == "cancelled" else "interrupt"
         unanswerable = any(
-            call.executor == "client" and (call.arguments is None or call.refused) for call in self.calls
+            call.executor == "client" and (call.arguments is None or call.refusal) for call in self.calls
         )
         if self.reason in (None, "stop"):
             return "tool_calls" if self.client_calls or unanswerable else "stop"
@@ -294,10 +298,9 @@ class Writer(MessageWriter):
         self.emit(ev.StatePatched(patch=patch if self.scope.state_is_logged else whole))
         self.scope.state, self.scope.state_is_logged = state, True
 
-
-def _plain(name: str) -> str:
-    """Selectors separate names with these."""
-    return jsontext.whole(name).strip().replace("/", "-").replace(",", "-")
+    def _plain(self, name: str) -> str:
+        """Selectors separate names with these."""
+        return self.outbox.masking.name(jsontext.whole(name)).strip().replace("/", "-").replace(",", "-")
 
 
 def _copy(value: Any) -> Any:

@@ -1,6 +1,5 @@
 """An agent: what a client addresses, and the backends behind it."""
 
-import asyncio
 import hashlib
 import math
 from collections.abc import Awaitable, Callable, Mapping
@@ -12,14 +11,16 @@ import msgspec
 from runwire.backends.adapter import Adapter
 from runwire.backends.settings import Sampling
 from runwire.model import jsontext
-from runwire.model.errors import Problem, RunFailure, failure_from
+from runwire.model.errors import Problem
 from runwire.model.request import Caller, Context, Request, Rule, Tool, context_list
+from runwire.policy.masker import Masker
+from runwire.policy.masks import DEFAULT
+from runwire.policy.policy import Policy
 from runwire.policy.visibility import Hidden
 from runwire.runtime.budget import Budget
+from runwire.runtime.hooks import guarded
 
 ContextHook = Callable[[Request], Awaitable[dict[str, Any] | None]]
-
-_HOOK_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ class Agent:
     roles: dict[str, Role] = field(default_factory=dict)
     only_roles: list[str] | None = None
     only_tenants: list[str] | None = None
+    policy: Policy = field(default_factory=Policy)
 
     def admits(self, caller: Caller) -> bool:
         has_role = self.only_roles is None or any(role in self.only_roles for role in caller.roles)
@@ -79,17 +81,11 @@ class Agent:
         return self.client_tools + [tool for tool in declared if tool.name not in own]
 
     async def context_for(self, request: Request) -> list[Context]:
-        if self.context_hook is None:
-            return []
-        try:
-            async with asyncio.timeout(_HOOK_SECONDS):
-                given = await self.context_hook(request)
-            return context_list(msgspec.json.decode(jsontext.storable(given), type=dict[str, Any] | None)) or []
-        except RunFailure:
-            raise
-        except Exception as error:
-            failure_from(error, f"The context hook of {self.name}")
-            raise RunFailure("hook_failed", "The agent's context hook failed. The server's log says why.") from None
+        async def ask(hook: ContextHook) -> list[Context]:
+            given = jsontext.storable(await hook(request))
+            return context_list(msgspec.json.decode(given, type=dict[str, Any] | None)) or []
+
+        return await guarded(ask(self.context_hook), "context hook") if self.context_hook else []
 
     def check_params(self, params: dict[str, Any]) -> None:
         for name in params:
@@ -110,6 +106,12 @@ class Agent:
             return backend.weight / -math.log((int.from_bytes(digest) + 1) / (2**48 + 1))
 
         return max(self.backends, key=score)
+
+
+def masker_for(agents: Mapping[str, Agent], name: str | None, thread_id: str) -> Masker:
+    """For what is added to an agent's thread apart from its runs. One that is gone still has the default masks."""
+    agent = agents.get(name or "")
+    return Masker(agent.policy.masks if agent else DEFAULT, thread_id)
 
 
 def agents_for(agents: Mapping[str, Agent], caller: Caller) -> dict[str, Agent]:

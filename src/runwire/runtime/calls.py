@@ -43,7 +43,11 @@ def already_done(tree: Tree, started: ev.RunStarted, history: View) -> Done:
 
 
 def hold_for_approval(writer: Writer) -> None:
-    """As a run ends: ask about the client's calls that the agent's rules guard."""
+    """As a run ends: ask about the client's calls that the agent's rules guard, and fail those that were masked."""
+    for call in list(writer.open_calls.values()):
+        if call.objection:
+            call.refusal = call.objection
+            call.end("failure", call.objection)
     if not (writer.request and writer.request.rules):
         return
     asked = {question.tool_call_id for question in writer.ledger.questions}

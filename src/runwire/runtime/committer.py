@@ -3,13 +3,17 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 from typing import Any
 
+from runwire.model.errors import RunFailure
 from runwire.model.events import Custom, Event, Namespace, RunStarted, now_ms
 from runwire.model.ids import Ids
+from runwire.model.masking import UNMASKED, Masking
 from runwire.model.outbox import Outbox
 from runwire.model.reducer import Reducer
 from runwire.model.view import View
+from runwire.runtime.limits import Limits
 from runwire.runtime.thread import Reader, Thread
 from runwire.store.base import StoreError
 from runwire.store.log import Log
@@ -23,14 +27,27 @@ _RETRY_SECONDS = 0.5
 
 
 class Committer:
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, limits: Limits) -> None:
+        self.most_bytes = limits.run_mib << 20  # of a run
         self.busy: set[Thread] = set()  # those with an active run
+        self.runs_of: Counter[str | None] = Counter()  # how many of them each owner has
         self.failing = False  # while the store is refusing writes
         self.log = log
         self._dirty: list[LiveOutbox] = []
         self._writing: dict[Thread, list[Event]] = {}
         self._work = asyncio.Event()
         self._next = asyncio.Event()  # set once the commit that takes what is now dirty is published
+
+    def occupy(self, thread: Thread) -> None:
+        self.busy.add(thread)
+        self.runs_of[thread.owner] += 1
+
+    def release(self, thread: Thread) -> None:
+        if thread in self.busy:
+            self.busy.remove(thread)
+            self.runs_of[thread.owner] -= 1
+            if not self.runs_of[thread.owner]:
+                del self.runs_of[thread.owner]
 
     def mark(self, outbox: "LiveOutbox") -> None:
         if not self._dirty:
@@ -66,7 +83,7 @@ class Committer:
         for thread, events in batches.items():
             thread.publish(events)
             if thread.run is None:
-                self.busy.discard(thread)
+                self.release(thread)
 
     def _take(self) -> tuple[dict[Thread, list[Event]], dict[str, list[Event]]]:
         """Each thread's events, numbered; and the same without the transient ones."""
@@ -107,6 +124,8 @@ class Committer:
 
 
 class LiveOutbox(Outbox):
+    can_resume = True
+
     def __init__(
         self,
         committer: Committer,
@@ -114,6 +133,7 @@ class LiveOutbox(Outbox):
         run_id: str,
         taken: Ids | None = None,
         history: Reducer | None = None,
+        masking: Masking = UNMASKED,
     ) -> None:
         """`history` is the branch up to the thread's present end."""
         super().__init__(thread.id, run_id, taken)
@@ -122,6 +142,16 @@ class LiveOutbox(Outbox):
         self._history = history
         self._folded = thread.seq
         self._folding = asyncio.Lock()
+        self._ready: list[Event] = []  # masked already
+        self.masking = masking
+
+    def take(self) -> list[Event]:
+        events = self.masking.events(self._take_written())
+        if self._ready:
+            events, self._ready = self._ready + events, []
+        if self.total > self._committer.most_bytes:
+            self._check_size()
+        return events
 
     def filling(self) -> None:
         self._committer.mark(self)
@@ -131,7 +161,7 @@ class LiveOutbox(Outbox):
 
     async def history(self) -> View:
         assert self._history, "only a run's own outbox has a history"
-        if self._waiting or self._committer.is_writing(self.thread):
+        if self._waiting or self._ready or self._committer.is_writing(self.thread):
             await self.drain()
         async with self._folding:
             reader = Reader(self._committer.log, self.thread, self._folded, last=self.thread.seq)
@@ -145,11 +175,17 @@ class LiveOutbox(Outbox):
         assert self._history, "only a run's own outbox has a history"
         return self._history.state_at(seq, namespace)
 
-    def mark_input(self) -> None:
-        """Note in `run.started` where the client's input ends, and so where a replay of the backend would begin."""
-        started = self._waiting[0]
-        assert isinstance(started, RunStarted)
-        started.private = (started.private or {}) | {"input_events": len(self._waiting)}
+    def seal_input(self, *, resumable: bool) -> None:
+        """The client's part is written. `run.started` notes where it ends, and so where a replay would begin."""
+        self._ready = events = LiveOutbox.take(self)
+        assert isinstance(events[0], RunStarted)
+        if resumable and self.can_resume:
+            events[0].private = (events[0].private or {}) | {"input_events": len(events)}
+
+    def _check_size(self) -> None:
+        run, most = self.thread.run, self._committer.most_bytes
+        if self.total > most and run and run.outbox is self:
+            run.stop(RunFailure("run_too_large", f"The run wrote more than {most >> 20} MiB, and was stopped."))
 
     # A run that is being taken up after a restart overrides these.
 

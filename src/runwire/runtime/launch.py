@@ -12,18 +12,23 @@ from runwire.model import jsontext
 from runwire.model.errors import Problem, RunFailure
 from runwire.model.inputs import write_inputs
 from runwire.model.reducer import Reducer
-from runwire.model.request import Request, Start
+from runwire.model.request import Context, Request, Start
 from runwire.model.tree import Tree
 from runwire.model.writer import Writer
+from runwire.policy.credentials import credentials_in
+from runwire.policy.masker import Masker
 from runwire.runtime import calls
 from runwire.runtime.agent import Agent, Backend, agent_named
 from runwire.runtime.committer import Committer, LiveOutbox
 from runwire.runtime.plan import Plan
 from runwire.runtime.recorded import add_context, brief, record, request_of
 from runwire.runtime.run import ActiveRun
+from runwire.runtime.screening import ScreenedOutbox
 from runwire.runtime.thread import Thread
 
 Work = Callable[[], Awaitable[None]]
+
+_LOGIN_HEADERS = ("authorization", "x-api-key")
 
 
 @dataclass
@@ -36,11 +41,16 @@ class Launch:
     request: Request
     done: calls.Done
     state: list[dict[str, Any]]  # the patch with which it starts
+    instructions: str | None  # the client's
+    is_blocked: bool = False  # by a filter, for its input
 
     def begin(self, committer: Committer, thread: Thread, tree: Tree) -> tuple[ActiveRun, Work]:
         """Write the run's start and input, to be committed together with the answers that it follows."""
         plan, request, adapter = self.plan, self.request, self.backend.adapter
-        outbox = LiveOutbox(committer, thread, request.run_id, tree.ids.without(), plan.history)
+        policy = self.agent.policy
+        masker = self._mask_request(thread)
+        kind = ScreenedOutbox if policy.screens_output else LiveOutbox
+        outbox = kind(committer, thread, request.run_id, tree.ids.without(), plan.history, masker)
         writer = Writer.for_run(outbox, request.history, self.agent.catalogs)
         answers = [asked for asked in request.history.interrupts if asked.run_id == plan.started.parent_run_id]
         # The rules' questions stand between the model and the client: the calls were never the client's to leave.
@@ -53,12 +63,27 @@ class Launch:
         except RunFailure as failure:
             outbox.take()
             raise Problem(400, "invalid_request", failure.message) from None
-        if hasattr(adapter, "resume"):
-            outbox.mark_input()
+        outbox.seal_input(resumable=hasattr(adapter, "resume"))
+        masker.use(policy.output_masks)
+        if isinstance(outbox, ScreenedOutbox):
+            outbox.screen(policy, request, writer.ledger.usage)
         run = ActiveRun(outbox, writer, adapter, request, self.agent.unread_timeout)
+        if self.is_blocked:
+            return run, lambda: _end_as_filtered(writer)
         if answers and all(asked.is_rules for asked in answers) and writer.client_calls:
             return run, _leave_to_the_client
         return run, lambda: self._generate(run)
+
+    def _mask_request(self, thread: Thread) -> Masker:
+        """The backend gets a client's words as the log has them, and the operator's own as they are."""
+        request, started = self.request, self.plan.started
+        request.masking = masker = Masker(self.agent.policy.masks, thread.id, request.history.tool_calls)
+        masker.learn(credentials_in({name: request.caller.headers.get(name) for name in _LOGIN_HEADERS}))
+        request.context = [Context(masker.text(item.description), masker.value(item.value)) for item in request.context]
+        added = self.instructions and masker.text(self.instructions)
+        request.instructions = "\n\n".join(filter(None, [self.agent.instructions, added])) or None
+        started.private = record(request) | (started.private or {}) or None
+        return masker
 
     async def _generate(self, run: ActiveRun) -> None:
         """No backend is called before the run's start is on disk, nor while it is still being told to stop the last."""
@@ -93,7 +118,7 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
         start.thread_id,
         start.run_id or _new_run_id(tree),
         history,
-        "\n\n".join(filter(None, [agent.instructions, start.instructions])) or None,
+        None,
         start.context or [],
         agent.tools_with(start.tools or []),
         start.params,
@@ -106,10 +131,9 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
     started.kept_turns = agent.budget.kept_turns(history, plan.inputs, whole=tree.base is None)
     done = calls.already_done(tree, started, history) if started.retry_of or not is_new_turn else calls.Done()
     started.agent, started.backend = agent.name, backend.name
-    started.private = record(request) | ({"spent": True} if done.spent or (switches and asked) else {}) or None
-    return Launch(
-        plan, agent, backend, request, done, _first_patch(start, history.state, tree.has_state and request.branched)
-    )
+    started.private = {"spent": True} if done.spent or (switches and asked) else None
+    state = _first_patch(start, history.state, tree.has_state and request.branched)
+    return Launch(plan, agent, backend, request, done, state, start.instructions)
 
 
 def _first_patch(start: Start, inherited: Any, changes_branch: bool) -> list[dict[str, Any]]:
@@ -135,6 +159,12 @@ def _new_run_id(tree: Tree) -> str:
     while tree.has_run(run_id := secrets.token_hex(5)):
         pass
     return run_id
+
+
+async def _end_as_filtered(writer: Writer) -> None:
+    for call in list(writer.open_calls.values()):
+        call.end("cancelled")
+    writer.stopped("content_filter")
 
 
 async def _leave_to_the_client() -> None:

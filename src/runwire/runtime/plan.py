@@ -1,5 +1,6 @@
 """What a request comes to: which run, if any, with which input, after which answers. The log is the authority."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from msgspec import UNSET
@@ -11,8 +12,11 @@ from runwire.model.request import Action, Input, PastCall, Start
 from runwire.model.tree import NotLoaded, Tree
 from runwire.model.view import View
 from runwire.runtime import calls, questions, resent
+from runwire.runtime.agent import Agent, masker_for
 from runwire.runtime.recorded import request_of
 from runwire.runtime.retry import variant
+
+Agents = Mapping[str, Agent]
 
 _MAX_NEW_PARTS = 5000
 
@@ -26,11 +30,11 @@ class Plan:
     runs: bool = True  # False if it only answers some of the open questions
 
 
-def plan(tree: Tree, start: Start) -> Plan | None:
+def plan(tree: Tree, start: Start, agents: Agents) -> Plan | None:
     """None if the request holds nothing new. Raises `Problem` if it does not fit the thread."""
-    planned = _placed(tree, start) if start.inputs or start.retry else None
+    planned = _placed(tree, start, agents) if start.inputs or start.retry else None
     if start.answers and not (planned and planned.inputs):
-        planned = _after(tree, start, ev.RunStarted(parent_run_id=questions.asking_run(tree, start.answers)))
+        planned = _after(tree, start, agents, ev.RunStarted(parent_run_id=questions.asking_run(tree, start.answers)))
         if not planned.resolved:
             return None
     if planned is None:
@@ -54,7 +58,7 @@ def history_at(tree: Tree, started: ev.RunStarted) -> Reducer:
     return history
 
 
-def _placed(tree: Tree, start: Start) -> Plan | None:
+def _placed(tree: Tree, start: Start, agents: Agents) -> Plan | None:
     ids = [message.id for message in start.inputs if message.id]
     if len(ids) != len(set(ids)):
         raise Problem(400, "duplicate_message_id", "Two messages in the request have the same id.")
@@ -62,7 +66,7 @@ def _placed(tree: Tree, start: Start) -> Plan | None:
     if parent is not None and start.parent_run_id is not UNSET:
         tree.start_of(parent, 400)
     if start.whole_history and tree.seq:
-        return _reconciled(tree, start, parent)
+        return _reconciled(tree, start, parent, agents)
     if start.whole_history and start.inputs[-1].role == "assistant":
         return None  # a new thread takes the conversation that the client already had, if that awaits an answer
     if used := next((id for id in ids if id in tree.ids), None):
@@ -70,15 +74,15 @@ def _placed(tree: Tree, start: Start) -> Plan | None:
     started = (
         variant(tree, start.retry, edits=bool(start.inputs)) if start.retry else ev.RunStarted(parent_run_id=parent)
     )
-    planned = _after(tree, start, started)
+    planned = _after(tree, start, agents, started)
     planned.inputs = start.inputs
     return planned
 
 
-def _reconciled(tree: Tree, start: Start, current: str | None) -> Plan | None:
+def _reconciled(tree: Tree, start: Start, current: str | None, agents: Agents) -> Plan | None:
     """Clients keep a result beside its call, perhaps before the anchor, and resend those that are long settled."""
-    place = resent.locate(tree, current, start.inputs)
-    planned = _after(tree, start, place.started)
+    place = resent.locate(tree, current, start.inputs, lambda name: masker_for(agents, name, start.thread_id))
+    planned = _after(tree, start, agents, place.started)
     pending = calls.waiting(planned.history.view())
     new = [message for message in place.earlier if message.answers in pending and (message.id or "") not in tree.ids]
     new += [m for m in place.later if m.answers is None or m.answers in pending or m.answers not in tree.ids]
@@ -86,11 +90,13 @@ def _reconciled(tree: Tree, start: Start, current: str | None) -> Plan | None:
     return planned if new or place.again else None
 
 
-def _after(tree: Tree, start: Start, started: ev.RunStarted) -> Plan:
+def _after(tree: Tree, start: Start, agents: Agents, started: ev.RunStarted) -> Plan:
     """A run in that place, with the request's answers."""
     planned = Plan(started, history_at(tree, started), [])
     if start.answers:
-        asker = request_of(tree.starts[questions.asking_run(tree, start.answers)], Reducer())
+        asking = tree.starts[questions.asking_run(tree, start.answers)]
+        asker = request_of(asking, Reducer())
+        asker.masking = masker_for(agents, asking.agent, start.thread_id)
         _resolve(planned, questions.settle(planned.history.view(), start.answers, start.caller.user, asker))
     return planned
 

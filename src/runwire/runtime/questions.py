@@ -10,9 +10,9 @@ from runwire.model.errors import Problem
 from runwire.model.events import InterruptResolved, now_ms
 from runwire.model.request import Request, fault_in
 from runwire.model.tree import Tree
-from runwire.model.view import Interrupt, View
+from runwire.model.view import EDITS, Interrupt, View
 
-_OF_AN_APPROVAL = ("reason", "arguments", "editedArgs")
+_OF_AN_APPROVAL = ("reason", *EDITS)
 
 
 def asking_run(tree: Tree, answers: dict[str, Any]) -> str:
@@ -40,8 +40,8 @@ def settle(history: View, answers: dict[str, Any], by: str | None, asker: Reques
         elif question.status == "open":
             _check(replace(question, answer=answer), history, asker)
             place: dict[str, Any] = {"run_id": question.run_id, "namespace": question.namespace}
-            resolved.append(InterruptResolved(question.id, answer, by, **place))
-        elif not _repeats(answer, question):
+            resolved.append(InterruptResolved(question.id, _masked(answer, question, asker), by, **place))
+        elif not _repeats(_masked(answer, question, asker), question):
             raise Problem(409, "already_answered", f"The question {question.id!r} is already settled otherwise.")
     return resolved
 
@@ -53,6 +53,15 @@ def is_overdue(question: Interrupt) -> bool:
 def unanswered(question: Interrupt) -> InterruptResolved:
     place: dict[str, Any] = {"run_id": question.run_id, "namespace": question.namespace}
     return InterruptResolved(question.id, unanswered=True, expired=is_overdue(question), **place)
+
+
+def _masked(answer: Any, question: Interrupt, asker: Request) -> Any:
+    """A call's edited arguments are never masked: they are refused if a mask that holds for its tool would apply."""
+    edited = replace(question, answer=answer).edited if question.kind == "approval" else None
+    if edited is None:
+        return asker.masking.value(answer)
+    key = next(key for key in EDITS if key in answer)
+    return asker.masking.value(answer | {key: None}) | {key: edited}
 
 
 def _repeats(answer: Any, question: Interrupt) -> bool:
@@ -82,6 +91,8 @@ def _fault(answered: Interrupt, history: View, asker: Request) -> str | None:
             return "its arguments must be an object"
         if call and (fault := asker.fault_in(call.name, answered.edited)):
             return f"in its arguments, {fault}"
+        if asker.masking.objection(call.name if call else "", answered.edited):
+            return "its arguments hold something that is masked"
     named = (schema or {}).get("properties")
     own = [key for key in _OF_AN_APPROVAL if not (isinstance(named, dict) and key in named)]
     return fault_in({key: value for key, value in answer.items() if key not in own}, schema)

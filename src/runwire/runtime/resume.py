@@ -9,10 +9,12 @@ from runwire.model.errors import RunFailure
 from runwire.model.events import Event
 from runwire.model.grammar import Grammar
 from runwire.model.ids import Ids
+from runwire.model.masking import Masking
 from runwire.model.reducer import Reducer
 from runwire.model.tree import Tree
 from runwire.model.view import View
 from runwire.model.writer import Writer
+from runwire.policy.masker import Masker
 from runwire.runtime.agent import Agent
 from runwire.runtime.committer import Committer, LiveOutbox
 from runwire.runtime.launch import Work
@@ -23,7 +25,7 @@ from runwire.runtime.thread import Thread
 logger = logging.getLogger("runwire")
 
 _CRASHED = ev.Error("server_crashed", "The server stopped without warning while this run was active.", True)
-_IDS = ("block_id", "tool_call_id", "message_id", "interrupt_id", "name", "channel", "namespace")
+_IDS = ("block_id", "tool_call_id", "message_id", "interrupt_id", "channel", "namespace")
 
 
 def take_up(
@@ -34,7 +36,7 @@ def take_up(
     started, branch = tree.starts[run_id], tree.branch(run_id)
     agent, whole = agents.get(started.agent or ""), Reducer(branch)
     adapter = agent and agent.adapter_named(started.backend)
-    given = (started.private or {}).get("input_events")
+    given = agent and not agent.policy.screens_output and (started.private or {}).get("input_events")
     if not (agent and adapter and given and hasattr(adapter, "resume") and "checkpoint" in whole.memos[""]):
         outbox = LiveOutbox(committer, thread, run_id)
         for event in grammar.ending(_CRASHED):
@@ -50,6 +52,7 @@ def take_up(
     begins = max(retried, default=started.seq + given - 1)
     logged = [event for event in branch if event.seq > begins and event.run_id == run_id]
     replaying = ReplayOutbox(committer, thread, run_id, tree.ids.without(logged), whole, logged, grammar)
+    replaying.masking = request.masking = Masker(agent.policy.output_masks, thread.id, whole.view().tool_calls)
     writer = Writer.for_run(replaying, Reducer(e for e in branch if e.seq <= begins).view(), agent.catalogs)
     brief(request, writer, asked, started)
     run = ActiveRun(replaying, writer, adapter, request, agent.unread_timeout)
@@ -80,6 +83,7 @@ class ReplayOutbox(LiveOutbox):
         self._matched: defaultdict[str, int] = defaultdict(int)  # characters of each text
         self._closed = {_owner(e) for e in logged if isinstance(e, ev.BlockFinished | ev.ToolReady | ev.ToolFinished)}
         self._given_up = False
+        self._repeated = 0  # waiting events that the log has, and that only the masks need to see
         self._checked: list[Event] = []  # taken early, in order to be compared
 
     def put(self, event: Event) -> None:
@@ -91,14 +95,20 @@ class ReplayOutbox(LiveOutbox):
         elif not self._expected:
             super().put(event)
         elif not _is_filler(event):
-            if _identity(event) != _identity(self._expected[0]):
+            if _identity(event, self.masking) != _identity(self._expected[0], self.masking):
                 raise _diverged()
             self._expected.popleft()
+            super().put(event)
+            self._repeated += 1
 
     def take(self) -> list[Event]:
         checked, self._checked = self._checked, []
         for event in super().take():
-            if not isinstance(event, ev.BlockDelta | ev.ToolDelta) or self._is_new(event):
+            if isinstance(event, ev.BlockDelta | ev.ToolDelta):
+                checked += [event] if self._is_new(event) else []
+            elif self._repeated:
+                self._repeated -= 1
+            else:
                 checked.append(event)
         return checked
 
@@ -180,5 +190,5 @@ def _owner(event: Event) -> str:
     return id
 
 
-def _identity(event: Event) -> tuple[object, ...]:
-    return type(event), *(getattr(event, name, None) for name in _IDS)
+def _identity(event: Event, masking: Masking) -> tuple[object, ...]:
+    return type(event), masking.text(getattr(event, "name", None) or ""), *(getattr(event, id, None) for id in _IDS)

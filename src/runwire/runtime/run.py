@@ -7,6 +7,7 @@ from time import monotonic
 
 from runwire.backends.adapter import Adapter
 from runwire.model.errors import RunFailure, failure_from
+from runwire.model.jsontext import whole
 from runwire.model.request import Request
 from runwire.model.writer import Writer
 from runwire.runtime.calls import hold_for_approval
@@ -30,7 +31,7 @@ class ActiveRun:
         self._work: asyncio.Task[None] | None = None
         self._detached = False
         self._unread_timeout = unread_timeout
-        self._read_at = monotonic()
+        self._began = self._read_at = monotonic()
 
     async def drive(self, generate: Callable[[], Awaitable[None]]) -> None:
         """Call the backend, unless the run was stopped before it could begin, and end the run as the backend does."""
@@ -59,9 +60,18 @@ class ActiveRun:
             if self._work:
                 self._work.cancel()
 
-    def stop_if_unread(self) -> None:
+    def abandon(self) -> None:
+        """Its outbox has written its ending."""
+        if not self.outbox.closed:
+            self.outbox.closed, self.outbox.thread.winding_down = True, self._work
+            if self._work:
+                self._work.cancel()
+
+    def stop_if_overdue(self, most_seconds: float) -> None:
         thread = self.outbox.thread
-        if thread.waiting or thread.was_read:
+        if monotonic() - self._began > most_seconds:
+            self.stop(RunFailure("run_too_long", f"The run took more than {most_seconds:g} s, and was stopped."))
+        elif thread.waiting or thread.was_read:
             self._read_at, thread.was_read = monotonic(), False
         elif self._unread_timeout and monotonic() - self._read_at > self._unread_timeout:
             self.stop()
@@ -69,7 +79,10 @@ class ActiveRun:
     def detach(self) -> bool:
         """At shutdown, leave a run that the next start can take up as it is. Returns whether this is one."""
         self._detached = (
-            hasattr(self._adapter, "resume") and "checkpoint" in self.request.memo and not self.outbox.closed
+            hasattr(self._adapter, "resume")
+            and "checkpoint" in self.request.memo
+            and self.outbox.can_resume
+            and not self.outbox.closed
         )
         if self._detached:
             self.outbox.closed = True
@@ -85,7 +98,8 @@ class ActiveRun:
         if failure is None:
             self.writer.cancel()
         else:
-            cause = f" Cause: {failure.cause[:300]!r}" if failure.cause else ""
+            masked = self.outbox.masking.text  # the log's own filter does not know this run's credentials
+            cause = f" Cause: {masked(whole(failure.cause))[:300]!r}" if failure.cause else ""
             logger.warning("Run %s of thread %s failed: %s%s", self.id, self.outbox.thread_id, failure.message, cause)
             self.writer.fail(failure)
 

@@ -13,7 +13,7 @@ from runwire.model.grammar import Grammar
 from runwire.model.request import Caller, Start
 from runwire.model.tree import Tree
 from runwire.runtime.access import check_access, standing_of
-from runwire.runtime.agent import Agent
+from runwire.runtime.agent import Agent, masker_for
 from runwire.runtime.committer import Committer, LiveOutbox
 from runwire.runtime.expiry import expire_questions
 from runwire.runtime.launch import Work
@@ -38,7 +38,7 @@ class Runtime:
         self.log = log
         self.limits = limits
         self.agents = {agent.name: agent for agent in agents}
-        self.committer = Committer(log)
+        self.committer = Committer(log, limits)
         self._threads: WeakValueDictionary[str, Thread] = WeakValueDictionary()  # kept by their runs and readers
         self._tasks: set[asyncio.Task[None]] = set()
         self._draining = False
@@ -112,6 +112,8 @@ class Runtime:
     async def append(self, thread: Thread, event: ev.Event) -> None:
         """Commit an event that may follow its run's end. Call it within `thread.alone`."""
         self.check_ready()
+        head = await self.log.head(thread.id)
+        masker_for(self.agents, head.agent if head else None, thread.id).events([event])
         LiveOutbox(self.committer, thread, event.run_id).put(event)
         await self.committer.committed()
 
@@ -154,13 +156,13 @@ class Runtime:
         failure = RunFailure("server_shutdown", "The server shut down before the run finished.", retryable=True)
         for run in self._active_runs():
             if run.detach():
-                self.committer.busy.discard(run.outbox.thread)
+                self.committer.release(run.outbox.thread)
             else:
                 run.stop(failure)
         telling = [task for run in self._active_runs() if (task := run.outbox.thread.winding_down)]
         with suppress(TimeoutError):
             async with asyncio.timeout(_LAST_COMMIT_SECONDS):
-                await self.committer.committed()
+                await asyncio.gather(self.committer.committed(), *(run.outbox.drain() for run in self._active_runs()))
                 if telling:
                     await asyncio.wait(telling, timeout=1)
 
@@ -180,7 +182,7 @@ class Runtime:
 
     def activate(self, thread: Thread, run: ActiveRun, work: Work) -> None:
         thread.run = run
-        self.committer.busy.add(thread)
+        self.committer.occupy(thread)
         self.spawn(run.drive(work))
 
     async def _recover(self) -> None:
@@ -210,7 +212,7 @@ class Runtime:
         while True:
             await asyncio.sleep(1)
             for run in self._active_runs():
-                run.stop_if_unread()
+                run.stop_if_overdue(self.limits.run_seconds)
             with suppress(StoreError):  # the journal keeps the events, and the next commit reports the fault
                 await self.log.tidy()
                 await expire_questions(self)

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from runwire.model import events as ev
 from runwire.model.errors import Problem
-from runwire.model.request import Labels, Request, Start
+from runwire.model.request import Caller, Labels, Request, Start
 from runwire.model.surfaces import Surface
 from runwire.model.tree import Tree
+from runwire.policy.masker import Masker
 from runwire.runtime import calls
 from runwire.runtime.access import check_access
 from runwire.runtime.agent import agent_named
 from runwire.runtime.committer import LiveOutbox
+from runwire.runtime.intake import filter_intake
 from runwire.runtime.labels import relabelled
 from runwire.runtime.launch import Launch, prepare
 from runwire.runtime.plan import Plan, plan
@@ -92,7 +94,7 @@ async def _try(runtime: "Runtime", thread: Thread, start: Start, turns: float) -
     def decide(tree: Tree) -> Started | tuple[Tree, Plan, Launch | None]:
         if start.run_id and tree.has_run(start.run_id):
             return Started(thread, start.run_id, tree.starts[start.run_id].seq - 1)
-        if (planned := plan(tree, start)) is None:
+        if (planned := plan(tree, start, runtime.agents)) is None:
             return Started(thread, None, tree.seq)
         whole = with_hidden_state(start, planned, thread, runtime.agents)
         return tree, planned, prepare(tree, whole, planned, runtime.agents) if planned.runs else None
@@ -106,6 +108,10 @@ async def _try(runtime: "Runtime", thread: Thread, start: Start, turns: float) -
     runtime.check_ready()
     if thread.run:
         return _give_way(thread.run, start, planned)
+    await filter_intake(tree, planned, launch, runtime.agents)
+    runtime.check_ready()
+    if launch:
+        _check_room(runtime, start.caller)
     started = _write(runtime, thread, tree, planned, launch, relabel)
     if launch and planned.started.parent_run_id == tree.newest and not planned.started.retry_of:
         runtime.log.keep(thread.id, tree.snapshot(planned.history, loader.marks[-1] if loader.marks else None))
@@ -113,6 +119,13 @@ async def _try(runtime: "Runtime", thread: Thread, start: Start, turns: float) -
     if not launch:
         pass_on_answers(runtime, tree, planned, start.caller)
     return started
+
+
+def _check_room(runtime: "Runtime", caller: Caller) -> None:
+    if caller.owner is not None and runtime.committer.runs_of[caller.owner] >= (most := runtime.limits.runs_per_user):
+        raise Problem(
+            429, "too_many_runs", f"A user has at most {most} runs going at once. Wait for one, or cancel it."
+        )
 
 
 def _give_way(active: ActiveRun, start: Start, planned: Plan) -> ActiveRun:
@@ -148,7 +161,7 @@ def _write(
             outbox.take()
         raise
     if relabel:
-        LiveOutbox(runtime.committer, thread, run.id).put(relabel)
+        LiveOutbox(runtime.committer, thread, run.id, masking=Masker(launch.agent.policy.masks, thread.id)).put(relabel)
     thread.owner = thread.owner if thread.seq else run.request.caller.owner
     runtime.activate(thread, run, work)
     inherited = _inherited(run.request, planned.started.parent_run_id)

@@ -1,6 +1,5 @@
 """An agent's settings, from a `[agents.NAME]` table or from Python, and the agent that they make."""
 
-import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Annotated, Any
@@ -9,12 +8,13 @@ import msgspec
 from msgspec import Meta, Struct
 
 from runwire.backends.registry import as_adapter
-from runwire.backends.settings import ConfigError, Sampling, Seconds, imported, read
+from runwire.backends.settings import ConfigError, Sampling, Seconds, read
 from runwire.model.request import Rule, Tool
 from runwire.policy.visibility import Hidden
 from runwire.runtime import agent as runtime_agent
 from runwire.runtime.agent import Backend, ContextHook, Role
 from runwire.runtime.budget import Budget
+from runwire.server.policies import PolicySettings, hook_of, policy_of
 
 Positive = Annotated[int, Meta(ge=1)]
 
@@ -28,7 +28,7 @@ class RoleSettings(Struct, forbid_unknown_fields=True):
     hide: list[str] | None = None  # in place of the agent's
 
 
-class AgentSettings(Struct, forbid_unknown_fields=True):
+class AgentSettings(PolicySettings, Struct, kw_only=True):
     backends: dict[str, Annotated[float, Meta(ge=0)]] = {}
     instructions: str | None = None
     client_params: list[str] = msgspec.field(default_factory=lambda: list(Sampling.__struct_fields__))
@@ -66,6 +66,12 @@ class Agent:
     roles: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     only_roles: Sequence[str] | None = None
     only_tenants: Sequence[str] | None = None
+    mask: Sequence[str] = ()
+    mask_secrets: bool = True
+    mask_patterns: Mapping[str, str] = field(default_factory=dict)
+    unmasked: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    filters: Sequence[Mapping[str, Any]] = ()
+    event_hook: Any = None
     other_backends: Mapping[str, Any] = field(default_factory=dict)  # by name, for a client that asks for one
 
 
@@ -85,10 +91,8 @@ def from_python(name: str, given: Any) -> runtime_agent.Agent:
 def make_agent(
     name: str, settings: AgentSettings, backends: list[Backend], catalogs: list[dict[str, Any]]
 ) -> runtime_agent.Agent:
-    hook = imported(settings.context_hook) if isinstance(settings.context_hook, str) else settings.context_hook
-    if hook is not None and not inspect.iscoroutinefunction(hook):
-        raise ConfigError("context_hook: it must be an async function.")
-    _check_enforceable(settings, backends)
+    for where, role in {"": RoleSettings(), **{f"roles.{k}.": v for k, v in settings.roles.items()}}.items():
+        _check_enforceable(settings.tools | role.tools, settings, backends, f"{where}tools")
     return runtime_agent.Agent(
         name,
         backends,
@@ -97,13 +101,14 @@ def make_agent(
         catalogs,
         list(settings.client_tools),
         _role(settings, RoleSettings(), ""),
-        hook,
+        hook_of(settings.context_hook, "context_hook"),
         Budget(settings.history_turns, settings.history_tokens),
         settings.question_timeout,
         settings.unread_timeout,
         {role: _role(settings, given, f"roles.{role}.") for role, given in settings.roles.items()},
         settings.only_roles,
         settings.only_tenants,
+        policy_of(settings),
     )
 
 
@@ -114,13 +119,16 @@ def _role(agent: AgentSettings, role: RoleSettings, where: str) -> Role:
         raise ConfigError(f"{where}hide: {error}") from None
 
 
-def _check_enforceable(settings: AgentSettings, backends: list[Backend]) -> None:
-    """A rule that a backend's own tools would pass by must not look like a guard."""
+def _check_enforceable(rules: dict[str, Rule], settings: AgentSettings, backends: list[Backend], key: str) -> None:
+    """A question that a backend's own tools would not wait for must not look like a guard."""
     clients = {tool.name for tool in settings.client_tools}
-    for pattern in (pattern for pattern, rule in settings.tools.items() if rule != "allow" and pattern not in clients):
-        for backend in backends:
+    own = {pattern: rule for pattern, rule in rules.items() if pattern not in clients}
+    for backend in backends:
+        if check := getattr(backend.adapter, "check_rules", None):
+            check(own)
+        for pattern in (pattern for pattern, rule in own.items() if rule == "ask"):
             if not getattr(backend.adapter, "obeys_rules", False):
                 raise ConfigError(
-                    f"tools: the backend {backend.name!r} runs its own tools, so the rule for {pattern!r} cannot be "
+                    f"{key}: the backend {backend.name!r} runs its own tools, so the rule for {pattern!r} cannot be "
                     "enforced. Ask for approval in that agent, or name one of `client_tools`."
                 )

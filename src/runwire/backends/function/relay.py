@@ -82,7 +82,7 @@ class Relay:
         for call in list(self.lane.streaming):
             call.settle()
         made = [call for call in self.lane.calls if call.executor != "provider"]
-        calls = [call.id for call in made if call.pending or call.refused]
+        calls = [call.id for call in made if call.pending or call.refusal]
         if not calls and any(call.arguments is None for call in made):
             raise RunFailure("invalid_tool_call", "The model's call had arguments that are not JSON.", retryable=True)
         if self.asked:

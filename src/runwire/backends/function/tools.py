@@ -39,8 +39,8 @@ class Tools(Output):
 
         async def work() -> Any:
             call = self._writer.open_calls.get(note.get("call", "")) or self._begin_call(key, name, text)
-            if call.refused:
-                raise ToolError(f"The arguments do not fit {name}: {self._request.fault_in(name, shown)}.")
+            if call.refusal:
+                raise ToolError(call.refusal)
             if refusal := self._refuse(call):
                 raise ToolError(refusal)
             if self._ask_first(call):

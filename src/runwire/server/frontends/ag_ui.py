@@ -68,7 +68,7 @@ class AgUi(Frontend):
         if start.run_id in tree.starts:
             return Started.joined(sight, start.run_id, tree.seq)
         with suppress(Problem):
-            if not start.answers and plan(tree, start) is None:
+            if not start.answers and plan(tree, start, self.runtime.agents) is None:
                 return Started.joined(sight, None, tree.seq)
         raise read_only(sight.thread)
 
