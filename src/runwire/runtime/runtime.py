@@ -12,7 +12,8 @@ from runwire.model.errors import Problem, RunFailure
 from runwire.model.grammar import Grammar
 from runwire.model.request import Caller, Start
 from runwire.model.tree import Tree
-from runwire.runtime.agent import Agent
+from runwire.runtime.access import check_access, standing_of
+from runwire.runtime.agent import Agent, masker_for
 from runwire.runtime.committer import Committer, LiveOutbox
 from runwire.runtime.expiry import expire_questions
 from runwire.runtime.launch import Work
@@ -21,9 +22,10 @@ from runwire.runtime.loader import Loader
 from runwire.runtime.notices import Listener, Notices
 from runwire.runtime.resume import take_up
 from runwire.runtime.run import ActiveRun
+from runwire.runtime.sight import Sight
 from runwire.runtime.starting import Started, start_run
 from runwire.runtime.thread import Thread
-from runwire.store.base import Store, StoreError
+from runwire.store.base import Person, Read, Store, StoreError, person_of
 from runwire.store.log import Log
 
 logger = logging.getLogger("runwire")
@@ -36,7 +38,7 @@ class Runtime:
         self.log = log
         self.limits = limits
         self.agents = {agent.name: agent for agent in agents}
-        self.committer = Committer(log)
+        self.committer = Committer(log, limits)
         self._threads: WeakValueDictionary[str, Thread] = WeakValueDictionary()  # kept by their runs and readers
         self._tasks: set[asyncio.Task[None]] = set()
         self._draining = False
@@ -63,6 +65,31 @@ class Runtime:
             raise Problem(503, "store_unavailable", "The store cannot be written to. The server's log says why.")
 
     async def thread(self, thread_id: str, caller: Caller, *, may_be_new: bool = False) -> Thread:
+        """A thread that the caller may change. To read one, take a `sight`."""
+        thread = await self._loaded(thread_id)
+        check_access(caller, thread, self.agents, may_be_new=may_be_new)
+        return thread
+
+    async def sight(self, thread_id: str, caller: Caller, what: str, *, may_be_new: bool = False) -> Sight:
+        """A thread that the caller may read. `what` names the read, for the record that is kept of an operator's."""
+        thread = await self._loaded(thread_id)
+        standing = standing_of(caller, thread, self.agents)
+        if standing is None or not (thread.exists or may_be_new):
+            raise thread.unknown()
+        thread.check_not_erased()
+        if standing == "operator":
+            await self.record_reads(caller, what, [(thread.id, person_of(thread.owner))])
+        return Sight(self.log, self.agents, thread, caller, standing)
+
+    def owners_sight(self, thread: Thread, caller: Caller) -> Sight:
+        return Sight(self.log, self.agents, thread, caller, "owner")
+
+    async def record_reads(self, operator: Caller, what: str, threads: Sequence[tuple[str | None, Person]]) -> None:
+        """Each is a thread's id and its owner. If this raises, nothing may be sent."""
+        who, now = Person(operator.tenant, operator.user), ev.now_ms()
+        await self.log.store.record([Read(None, now, who, what, *thread) for thread in threads])
+
+    async def _loaded(self, thread_id: str) -> Thread:
         thread = self._threads.get(thread_id)
         if thread is None:
             thread = self._threads[thread_id] = Thread(thread_id)
@@ -70,11 +97,12 @@ class Runtime:
             async with thread.lock:
                 if not thread.loaded and (head := await self.log.head(thread_id)):
                     thread.seq, thread.owner, thread.erased = head.seq, head.owner, head.status == "erased"
+                    thread.sharing, thread.agents = head.sharing, frozenset(head.agents)
                 thread.loaded = True
-        thread.check_access(caller, may_be_new=may_be_new)
         return thread
 
     def loader(self, thread: Thread, *, at: int | None = None, turns: float = 0) -> Loader:
+        """With nothing hidden, so what it gives is never for a client."""
         return Loader(self.log, thread, at=at, turns=turns)
 
     async def start(self, start: Start) -> Started:
@@ -84,6 +112,8 @@ class Runtime:
     async def append(self, thread: Thread, event: ev.Event) -> None:
         """Commit an event that may follow its run's end. Call it within `thread.alone`."""
         self.check_ready()
+        head = await self.log.head(thread.id)
+        masker_for(self.agents, head.agent if head else None, thread.id).events([event])
         LiveOutbox(self.committer, thread, event.run_id).put(event)
         await self.committer.committed()
 
@@ -112,6 +142,7 @@ class Runtime:
             except StoreError:
                 thread.erased = False
                 raise
+            thread.sharing = None
             for reader in list(thread.waiting):
                 reader.stop()
 
@@ -125,13 +156,13 @@ class Runtime:
         failure = RunFailure("server_shutdown", "The server shut down before the run finished.", retryable=True)
         for run in self._active_runs():
             if run.detach():
-                self.committer.busy.discard(run.outbox.thread)
+                self.committer.release(run.outbox.thread)
             else:
                 run.stop(failure)
         telling = [task for run in self._active_runs() if (task := run.outbox.thread.winding_down)]
         with suppress(TimeoutError):
             async with asyncio.timeout(_LAST_COMMIT_SECONDS):
-                await self.committer.committed()
+                await asyncio.gather(self.committer.committed(), *(run.outbox.drain() for run in self._active_runs()))
                 if telling:
                     await asyncio.wait(telling, timeout=1)
 
@@ -151,7 +182,7 @@ class Runtime:
 
     def activate(self, thread: Thread, run: ActiveRun, work: Work) -> None:
         thread.run = run
-        self.committer.busy.add(thread)
+        self.committer.occupy(thread)
         self.spawn(run.drive(work))
 
     async def _recover(self) -> None:
@@ -181,7 +212,7 @@ class Runtime:
         while True:
             await asyncio.sleep(1)
             for run in self._active_runs():
-                run.stop_if_unread()
+                run.stop_if_overdue(self.limits.run_seconds)
             with suppress(StoreError):  # the journal keeps the events, and the next commit reports the fault
                 await self.log.tidy()
                 await expire_questions(self)

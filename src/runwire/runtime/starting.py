@@ -2,24 +2,28 @@
 
 from contextlib import nullcontext
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from runwire.model import events as ev
 from runwire.model.errors import Problem
-from runwire.model.request import Labels, Request, Start
+from runwire.model.request import Caller, Labels, Request, Start
 from runwire.model.surfaces import Surface
 from runwire.model.tree import Tree
+from runwire.policy.masker import Masker
 from runwire.runtime import calls
+from runwire.runtime.access import check_access
 from runwire.runtime.agent import agent_named
 from runwire.runtime.committer import LiveOutbox
+from runwire.runtime.intake import filter_intake
 from runwire.runtime.labels import relabelled
 from runwire.runtime.launch import Launch, prepare
 from runwire.runtime.plan import Plan, plan
 from runwire.runtime.remarks import pass_on_answers
 from runwire.runtime.run import ActiveRun
-from runwire.runtime.thread import Reader, Thread
-from runwire.store.log import Log
+from runwire.runtime.sent_back import with_hidden_state, without_blank_edits
+from runwire.runtime.sight import Follower, Sight
+from runwire.runtime.thread import Thread
 
 if TYPE_CHECKING:
     from runwire.runtime.runtime import Runtime
@@ -45,10 +49,26 @@ class Started:
     before: int  # the cursor from which the run's events are read
     transients_seen: int | None = None
     inherited: Inherited | None = None  # None unless this request started the run
+    sight: Sight = field(init=False)
 
-    def reader(self, log: Log, after: int, run: str | None) -> Reader:
+    @classmethod
+    def joined(cls, sight: Sight, run_id: str | None, before: int) -> "Started":
+        """For a request that only reads."""
+        joined = cls(sight.thread, run_id, before)
+        joined.sight = sight
+        return joined
+
+    async def show_to(self, sight: Sight) -> None:
+        """Leave in `inherited` only what its caller may see."""
+        self.sight = sight
+        if (inherited := self.inherited) and any(hidden.spans_runs for hidden in sight.rules.values()):
+            seen = await sight.ask(lambda tree: tree.history(tree.start_of(self.run_id or "")).view())
+            inherited.surfaces, inherited.state = seen.surfaces, seen.state
+            inherited.waiting = [call.id for call in seen.waiting_calls() if call.id in inherited.waiting]
+
+    def reader(self, after: int, run: str | None) -> Follower:
         """Follows `run` to its end. Whoever started it gets its transient events from the first."""
-        reader = Reader(log, self.thread, after, run=run, last=None if run else after)
+        reader = Follower(self.sight, after, run=run, last=None if run else after)
         if self.transients_seen is not None:
             reader.transients_seen = self.transients_seen
         return reader
@@ -57,10 +77,13 @@ class Started:
 async def start_run(runtime: "Runtime", start: Start) -> Started:
     agent = None if start.agent is None else agent_named(runtime.agents, start.agent, start.caller)
     thread = await runtime.thread(start.thread_id, start.caller, may_be_new=agent is not None)
+    sight = runtime.owners_sight(thread, start.caller)
+    start = await without_blank_edits(start, sight)
     async with thread.queue if start.if_busy == "queue" else nullcontext():  # so that only the first in line plans
         while True:
             outcome = await thread.alone(lambda: _try(runtime, thread, start, agent.budget.reach if agent else 0))
             if isinstance(outcome, Started):
+                await outcome.show_to(sight)
                 return outcome
             await outcome.ended.wait()
 
@@ -71,11 +94,12 @@ async def _try(runtime: "Runtime", thread: Thread, start: Start, turns: float) -
     def decide(tree: Tree) -> Started | tuple[Tree, Plan, Launch | None]:
         if start.run_id and tree.has_run(start.run_id):
             return Started(thread, start.run_id, tree.starts[start.run_id].seq - 1)
-        if (planned := plan(tree, start)) is None:
+        if (planned := plan(tree, start, runtime.agents)) is None:
             return Started(thread, None, tree.seq)
-        return tree, planned, prepare(tree, start, planned, runtime.agents) if planned.runs else None
+        whole = with_hidden_state(start, planned, thread, runtime.agents)
+        return tree, planned, prepare(tree, whole, planned, runtime.agents) if planned.runs else None
 
-    thread.check_access(start.caller, may_be_new=True)
+    check_access(start.caller, thread, runtime.agents, may_be_new=True)
     relabel = relabelled(await runtime.log.head(thread.id), start.labels) if start.labels != Labels() else None
     loader = runtime.loader(thread, turns=turns)
     if isinstance(decided := await loader.ask(decide), Started):
@@ -84,6 +108,10 @@ async def _try(runtime: "Runtime", thread: Thread, start: Start, turns: float) -
     runtime.check_ready()
     if thread.run:
         return _give_way(thread.run, start, planned)
+    await filter_intake(tree, planned, launch, runtime.agents)
+    runtime.check_ready()
+    if launch:
+        _check_room(runtime, start.caller)
     started = _write(runtime, thread, tree, planned, launch, relabel)
     if launch and planned.started.parent_run_id == tree.newest and not planned.started.retry_of:
         runtime.log.keep(thread.id, tree.snapshot(planned.history, loader.marks[-1] if loader.marks else None))
@@ -91,6 +119,13 @@ async def _try(runtime: "Runtime", thread: Thread, start: Start, turns: float) -
     if not launch:
         pass_on_answers(runtime, tree, planned, start.caller)
     return started
+
+
+def _check_room(runtime: "Runtime", caller: Caller) -> None:
+    if caller.owner is not None and runtime.committer.runs_of[caller.owner] >= (most := runtime.limits.runs_per_user):
+        raise Problem(
+            429, "too_many_runs", f"A user has at most {most} runs going at once. Wait for one, or cancel it."
+        )
 
 
 def _give_way(active: ActiveRun, start: Start, planned: Plan) -> ActiveRun:
@@ -126,7 +161,7 @@ def _write(
             outbox.take()
         raise
     if relabel:
-        LiveOutbox(runtime.committer, thread, run.id).put(relabel)
+        LiveOutbox(runtime.committer, thread, run.id, masking=Masker(launch.agent.policy.masks, thread.id)).put(relabel)
     thread.owner = thread.owner if thread.seq else run.request.caller.owner
     runtime.activate(thread, run, work)
     inherited = _inherited(run.request, planned.started.parent_run_id)
