@@ -66,7 +66,7 @@ def check(data: bytes) -> None:
 
 
 def _run(thread: Conversation, start: Start, draw: int) -> None:
-    planned = plan(thread.tree, start)
+    planned = plan(thread.tree, start, {})
     if not (planned and planned.runs):
         return
     outbox = Outbox("thread", f"run{len(thread.tree.starts) + 1}", thread.tree.ids.without())

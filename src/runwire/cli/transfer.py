@@ -9,7 +9,10 @@ import msgspec
 from runwire.model import jsontext, sizes
 from runwire.model.events import EVENT, Event, encode_lines
 from runwire.model.grammar import Grammar, GrammarError
+from runwire.model.patches import BAD_PATCH
+from runwire.model.reducer import fold
 from runwire.model.request import Id
+from runwire.model.tree import Tree
 from runwire.protocols import sse
 from runwire.store.base import StoreError
 from runwire.store.log import Log
@@ -62,7 +65,21 @@ def read_threads(files: tuple[str, ...]) -> dict[str, list[Event]]:
             empty = False
         if empty:
             raise click.ClickException(f"{file} holds no events. Nothing was imported.")
+    for thread_id, events in threads.items():
+        _check_branches(thread_id, Tree(events))
     return threads
+
+
+def _check_branches(thread_id: str, tree: Tree) -> None:
+    """The grammar reads a log from top to bottom. A view reads one branch of it, whose patches must apply too."""
+    for run_id in (run_id for run_id in tree.starts if not tree.children(run_id)):
+        try:
+            view = fold(tree.branch(run_id))
+            for state in (view.state, *(subagent.state for subagent in view.subagents)):
+                jsontext.storable(state, jsontext.EVENT_DEPTH)
+        except (*BAD_PATCH, msgspec.DecodeError) as error:
+            place = f"In the thread {thread_id!r}, the branch that ends in the run {run_id!r}"
+            raise click.ClickException(f"{place} cannot be read: {error}. Nothing was imported.") from None
 
 
 def _lines(file: str) -> Iterator[tuple[int, str]]:

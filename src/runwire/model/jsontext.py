@@ -59,8 +59,8 @@ def storable(value: Any, depth: int = MAX_DEPTH) -> bytes:
         data = encode(value)
     except (UnicodeEncodeError, RecursionError):
         data = encode(_map_strings(value))
-    if data.count(b"[") + data.count(b"{") > depth:
-        _check_depth(parse(data, ANY), depth)
+    if data.count(b"[") + data.count(b"{") > depth and sizes.is_deeper(data, depth):
+        raise msgspec.DecodeError(_TOO_DEEP)
     return data
 
 
@@ -85,16 +85,6 @@ def as_text(value: Any) -> str:
 
 def _as_bytes(data: bytes | str) -> bytes:
     return data.encode(errors="replace") if isinstance(data, str) else data
-
-
-def _check_depth(value: Any, depth: int) -> None:
-    level: list[Any] = [[value]]
-    for _ in range(depth + 1):
-        children = (item.values() if type(item) is dict else item for item in level)
-        level = [child for group in children for child in group if type(child) in (dict, list)]
-        if not level:
-            return
-    raise msgspec.DecodeError(_TOO_DEEP)
 
 
 def _map_strings(value: Any, depth: int = 0, *, keep_values: bool = False) -> Any:

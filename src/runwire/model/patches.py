@@ -9,7 +9,7 @@ import msgspec
 from runwire.model import jsontext, sizes
 from runwire.model.errors import RunFailure
 
-MAX_COPIED = 4 << 20  # bytes, by all the `copy` steps of a run. Each can double the value
+MAX_COPIED = 1 << 20  # bytes, by all the `copy` steps of a run. Each can double the value
 BAD_PATCH = (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError, LookupError, ValueError)
 
 

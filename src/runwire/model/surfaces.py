@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET
 
-from runwire.model import sizes
+from runwire.model import jsontext, sizes
 from runwire.model.a2ui import data, old, old_components
 from runwire.model.a2ui.base import KINDS, OLD_KINDS, Json, invalid, message_of, named
 from runwire.model.a2ui.catalogs import Catalogs
@@ -28,6 +28,7 @@ _FORMS = {
     "surfaceUpdate": record("components", components=list_of(record("id component", id=STRING, component=OBJECT))),
     "dataModelUpdate": record("contents", path=STRING, contents={}),
 }
+MAX_REDRAWN = 16 << 20  # bytes of what surfaces already held that one run's messages may have logged again
 _ORIGINAL = "a2ui"  # the private key of a block that was converted
 
 
@@ -62,7 +63,7 @@ class Surfaces:
         self._assumed: set[str] = set()  # updated before they were created, so their catalog is a guess
         self._catalogs = Catalogs(catalogs)
         self._history = history
-        self._gaps = 0
+        self._gaps = self._redrawn = 0
 
     def accept(self, message: Any) -> list[Json]:
         """A backend's message as checked v0.9 messages, which are also applied. Raises `RunFailure`."""
@@ -78,6 +79,9 @@ class Surfaces:
             accepted = self._convert(id, kind, body)
         else:
             accepted = [*self._assume(id), *self._update(id, kind, body)]
+        self._redrawn += max(0, len(jsontext.encode(accepted)) - 2 * len(jsontext.encode(message)))
+        if self._redrawn > MAX_REDRAWN and sizes.is_limited():
+            raise invalid(f"its messages have more than {MAX_REDRAWN >> 20} MiB of surfaces drawn again")
         for each in accepted:
             self._fold(*next(item for item in each.items() if item[0] != "version"))
         return accepted
