@@ -11,10 +11,12 @@ from runwire.model.outbox import Outbox
 from runwire.model.request import Input, Request, Text, ToolResult
 from runwire.model.tree import Tree
 from runwire.model.writer import Writer
+from runwire.policy.masker import Masker
 
 
 class Conversation:
-    def __init__(self):
+    def __init__(self, masks=None):
+        self.masks = masks
         self.events = []
         self.tree = Tree()
         self.writer = None
@@ -34,6 +36,8 @@ class Conversation:
 
     def start(self, *inputs):
         outbox = Outbox("thread", f"run{len(self.tree.starts) + 1}", self.tree.ids.without())
+        if self.masks:
+            outbox.masking = Masker(self.masks)
         self.writer = Writer.for_run(outbox, self.view)
         self.writer.emit(RunStarted(parent_run_id=self.tree.newest))
         write_inputs(self.writer, inputs)

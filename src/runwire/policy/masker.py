@@ -75,7 +75,7 @@ class Masker(Masking):
 
     def patch(self, patch: list[dict[str, Any]]) -> list[dict[str, Any]]:
         mask = ValueMask(self._finders, self._aliases)
-        if mask(patch) is patch:
+        if not mask.changes(patch):
             return patch
         ways: dict[str, Callable[[Any], Any]] = {"op": str, "path": mask.pointer, "from": mask.pointer, "value": mask}
         return [{key: ways[key](part) for key, part in step.items() if key in ways} for step in patch]

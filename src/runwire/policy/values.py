@@ -61,6 +61,9 @@ class ValueMask:
         joined = "\n".join(plain)
         return self._value(value) if any(finder.may_match(joined) for finder in self._finders) else value
 
+    def changes(self, value: Any) -> bool:
+        return self(value) is not value
+
     def pointer(self, pointer: str) -> str:
         keys = [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")]
         hidden = [key if key.isdigit() and len(key) < SHORTEST_NUMBER else self._key(key) for key in keys]
