@@ -263,7 +263,7 @@ def test_the_next_request_is_valid_whatever_was_masked(dialect):
     for body in [samples(dialect).RICH, *recordings(dialect)]:
         plain = Conversation().say("a").reply(dialect, body).view
         for block in (block for message in plain.messages[1:] for block in message.blocks):
-            if not (words := [word for word in (block.text or "").split() if word.isalpha() and len(word) > 3]):
+            if not (words := [word for word in (block.text or "").split(" ") if word.isalpha() and len(word) > 3]):
                 continue
             thread = Conversation(Masks((), [("own", Regex(rf"(?:^|\s){choose(words)}(?:\s|$)"))]))
             thread.say("a").reply(dialect, body)
