@@ -6,9 +6,11 @@ import pytest
 from hypothesis import settings
 
 from runwire import Runwire
+from runwire.server import config
 from tests.support.ag_ui import Page
 from tests.support.gateway import Gateway
 from tests.support.hosting import hosting
+from tests.support.logins import ENV, JWT
 from tests.support.upstream import Upstream
 
 os.environ |= {
@@ -71,6 +73,21 @@ def host(cleanup, tmp_path):
 
     async def start(agents, identify=None):
         return await cleanup.enter_async_context(hosting(Runwire(agents, identify=identify, store=next(stores))))
+
+    return start
+
+
+@pytest.fixture
+def secured(cleanup, tmp_path, monkeypatch):
+    """Like `host`, with a login. `auth` and `top` are lines of its configuration."""
+    files = (tmp_path / f"secured-{n}.toml" for n in itertools.count())
+    for name, value in ENV.items():
+        monkeypatch.setenv(name, value)
+
+    async def start(agents, auth=JWT, top="", **options):
+        (file := next(files)).write_text(f"{top}\n[auth]\n{auth}\n")
+        wire = Runwire(agents, config=config.load(file), store=file.with_suffix(".db"), **options)
+        return await cleanup.enter_async_context(hosting(wire))
 
     return start
 

@@ -95,9 +95,10 @@ async def test_the_python_agents_of_the_manual_answer(host, upstream, tmp_path, 
 def test_configuration_examples(page, tmp_path, monkeypatch):
     for example in examples(page, "toml"):
         for name in re.findall(r'_env = "(\w+)"', example):
-            monkeypatch.setenv(name, "a2V5" * 8)
+            monkeypatch.setenv(name, name.encode().hex() * 8)
         (tmp_path / "runwire.toml").write_text(example)
-        assert Runwire(config=tmp_path / "runwire.toml", identify=None).agents
+        login = {} if "[auth" in example else {"identify": None}
+        assert Runwire(config=tmp_path / "runwire.toml", **login).agents
 
 
 def test_every_setting_is_described():

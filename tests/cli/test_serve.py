@@ -79,7 +79,7 @@ async def test_a_file_as_windows_saves_it_with_several_agents(tmp_path, upstream
         (MAIN + MAIN.replace("main", "spare"), "say which backend to use"),
         ('origins = ["*"]\n' + MAIN, "is not an origin"),
         ('host = "0.0.0.0"\n' + MAIN, "loopback only"),
-        ("[auth]\njwt_secret_env = 'X'\n" + MAIN, "auth: there is no such key"),
+        ("[auth]\njwt_secret_env = 'X'\n" + MAIN, "auth: jwt_secret_env must name"),
         ("store = ", "is not valid TOML"),
         ("", "there is no backend"),
     ],

@@ -36,6 +36,6 @@ async def hosting(wire):
     wire.config.drain_timeout = 0
     async with serving(wire) as url:
         client = Client()
-        client.url = url
+        client.url, client.wire = url, wire
         async with client.connect().http:
             yield client

@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import click
+from msgspec import UNSET
 
 from runwire.backends.demo import research
 from runwire.backends.settings import ConfigError
@@ -48,7 +49,7 @@ def serve(
             flags = {"dialect": dialect, "url": upstream, "model": model, "api_key_env": api_key_env}
             settings = Config(backends={"default": flags})
         settings.origins += map(configuration.origin_of, origins)
-        wire = Runwire(identify=None, config=settings, store=store)
+        wire = Runwire(identify=UNSET if settings.auth else None, config=settings, store=store)
     except ConfigError as error:
         message = f"{path}: {error}" if upstream is None else re.sub(r"^backends\.default[.:] ?", "", str(error))
         raise click.ClickException(message) from None

@@ -1,25 +1,57 @@
-"""Who is making a request."""
+"""Who is making a request. It is found once, before the route's handler runs."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+import time
+from collections.abc import Callable
 
-from msgspec.structs import replace
 from starlette.requests import Request
+from starlette.responses import Response
+from starlette.types import Scope
 
-from runwire.model.errors import Problem
 from runwire.model.request import Caller
+from runwire.server.allowance import Allowance
+from runwire.server.http import json_response
+from runwire.server.login.login import Login
+from runwire.server.login.tickets import Tickets
 
-Identify = Callable[[Request], Awaitable[Caller | str | None]]
+CALLER = "runwire.caller"  # in the scope
 
 
 class Callers:
-    def __init__(self, identify: Identify | None) -> None:
-        self._identify = identify
+    def __init__(self, login: Login | None, allowance: Allowance) -> None:
+        self.allowance = allowance
+        self._login = login
+        self._tickets = login.tickets if login else Tickets(None, 300)  # ignored, but a page's code stays the same
+
+    async def admit(self, request: Request, *, takes_ticket: bool = False) -> Caller:
+        login = self._login
+        caller = await login.caller(request, takes_ticket=takes_ticket) if login else Caller(headers=request.headers)
+        self.allowance.spend(caller)
+        request.scope[CALLER] = caller
+        return caller
 
     async def of(self, request: Request) -> Caller:
-        if self._identify is None:
-            return Caller(headers=request.headers)
-        found = await self._identify(request)
-        caller = found if isinstance(found, Caller) else Caller(found)
-        if not caller.user:
-            raise Problem(401, "not_signed_in", "The request does not say who is calling. Sign in first.")
-        return replace(caller, user=str(caller.user), headers=request.headers)
+        caller: Caller = request.scope[CALLER]
+        return caller
+
+    def hold_stream(self, request: Request) -> None:
+        """Count the answer among its user's streams until it ends, or refuse. Call it before a run is started."""
+        self.allowance.hold(request.scope[CALLER], id(request))
+
+    def release_stream(self, request: Request) -> None:
+        if CALLER in request.scope:
+            self.allowance.release(request.scope[CALLER], id(request))
+
+    async def issue_ticket(self, request: Request) -> Response:
+        """A short-lived `?ticket=` with which a browser reads a thread's events, or opens the WebSocket."""
+        return json_response(self._tickets.issue(await self.of(request)))
+
+
+def on_expiry(scope: Scope, expire: Callable[[], None]) -> asyncio.TimerHandle | None:
+    """Calls `expire` when the caller's login ends, and at once if it has."""
+    if (expires_at := scope[CALLER].expires_at) is None:
+        return None
+    if (seconds := expires_at - time.time()) > 0:
+        return asyncio.get_running_loop().call_later(seconds, expire)
+    expire()
+    return None

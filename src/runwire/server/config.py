@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from runwire.backends import registry
 from runwire.backends.adapter import Adapter
@@ -21,6 +21,8 @@ from runwire.runtime.agent import Agent, Backend
 from runwire.runtime.limits import Limits
 from runwire.runtime.notices import Listener
 from runwire.server.agents import AgentSettings, make_agent
+from runwire.server.login.login import Identify, Login
+from runwire.server.login.settings import AuthSettings, KeySettings
 
 
 class NoticeSettings(Struct, forbid_unknown_fields=True):
@@ -41,6 +43,7 @@ class Config(Struct, forbid_unknown_fields=True):
     origins: list[str] = []
     heartbeat: Seconds = 15
     drain_timeout: Annotated[float, Meta(ge=0, le=86400)] = 5
+    auth: AuthSettings | None = None
     notices: NoticeSettings = msgspec.field(default_factory=NoticeSettings)
     limits: Limits = msgspec.field(default_factory=Limits)
     backends: dict[str, dict[str, Any]] = {}
@@ -58,10 +61,13 @@ def load(path: Path) -> Config:
         raise ConfigError(f"is not valid TOML: {error}.") from None
     if isinstance(table.get("agents"), dict):
         table["agents"] = {name: read(item, AgentSettings, f"agents.{name}") for name, item in table["agents"].items()}
+    if isinstance(auth := table.get("auth"), dict) and isinstance(auth.get("keys"), dict):
+        auth["keys"] = {name: read(item, KeySettings, f"auth.keys.{name}") for name, item in auth["keys"].items()}
     config = read(table, Config)
     for agent in config.agents.values():
         agent.a2ui_catalogs = [str(path.parent / name) for name in agent.a2ui_catalogs]
     hooks = [config.notices.hook, *(agent.context_hook for agent in config.agents.values())]
+    hooks.append(config.auth.hook if config.auth else None)
     if any(hooks) or any(
         {"adapter", "hook"} & b.keys() or ":" in str(b.get("dialect")) for b in config.backends.values()
     ):
@@ -95,6 +101,19 @@ def build_agents(config: Config) -> list[Agent]:
         with within(f"agents.{name}"):
             agents.append(make_agent(name, settings, backends, [_catalog(path) for path in settings.a2ui_catalogs]))
     return agents
+
+
+def build_login(settings: AuthSettings | None, identify: Identify | UnsetType | None) -> Login | None:
+    if settings is None and identify is UNSET:
+        raise ConfigError(
+            "say who is calling: pass `identify`, or a `config` with [auth]. For no login, identify=None."
+        )
+    if identify is None:
+        if settings:
+            raise ConfigError("identify=None says that there is no login, but `config` has [auth]. Leave out one.")
+        return None
+    with within("auth"):
+        return Login(settings or AuthSettings(), None if identify is UNSET else identify)
 
 
 def build_listeners(settings: NoticeSettings, hook: Listener | None) -> list[Listener]:

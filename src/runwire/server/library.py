@@ -10,6 +10,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from msgspec import UNSET, UnsetType
 from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -19,9 +20,10 @@ from runwire.runtime.runtime import Runtime
 from runwire.server import config as configuration
 from runwire.server.agents import from_python
 from runwire.server.app import create_app
-from runwire.server.callers import Identify
 from runwire.server.config import Config
-from runwire.server.guard import refuse
+from runwire.server.guard import LocalOnly, refuse
+from runwire.server.login import tickets
+from runwire.server.login.login import Identify
 from runwire.server.streams import Streams
 from runwire.store.sqlite import SqliteStore
 
@@ -31,7 +33,7 @@ class Runwire:
         self,
         agents: Mapping[str, Any] | Any = None,
         *,
-        identify: Identify | None,
+        identify: Identify | UnsetType | None = UNSET,
         store: str | PathLike[str] | None = None,
         config: str | PathLike[str] | Config | None = None,
         origins: Sequence[str] = (),
@@ -39,14 +41,15 @@ class Runwire:
     ) -> None:
         """`agents` is a backend or an `Agent`, or several by name; `config` adds those of a `runwire.toml`.
 
-        `identify` is an async function from the HTTP request to its user. Pass None to say that there is no login.
-        `origins` are those of other sites' pages that may call it.
+        `identify` is an async function from the HTTP request to its user. Leave it out if `config` has `[auth]`, or
+        pass None to say that there is no login.
+        `origins` are those of other sites' pages that may call it. With no login, list the host's own too.
         `on_notice` is an async function that is told, at least once, of each run that ends or asks.
         """
         self.config = config if isinstance(config, Config) else configuration.load(Path(config)) if config else Config()
         self._store = str(store or self.config.store)
         self.config.origins = [*self.config.origins, *map(configuration.origin_of, origins)]
-        self._identify = identify
+        self.login = configuration.build_login(self.config.auth, identify)
         given = agents if isinstance(agents, Mapping) else {} if agents is None else {"default": agents}
         self.agents = [from_python(name, agent) for name, agent in given.items()]
         if self.config.backends or not self.agents:
@@ -67,7 +70,8 @@ class Runwire:
         runtime = await Runtime.open(SqliteStore(self._store), self.agents, self._listeners, self.config.limits)
         streams = Streams(self.config.heartbeat)
         sweeping = asyncio.create_task(streams.sweep())
-        self._open, self._app = (runtime, streams), create_app(runtime, streams, self._identify, self.config.origins)
+        app = create_app(runtime, streams, self.login, self.config.origins)
+        self._open, self._app = (runtime, streams), app if self.login else LocalOnly(app, self.config.origins)
         try:
             yield
         finally:
@@ -84,6 +88,7 @@ class Runwire:
             streams.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        tickets.take_from_query(scope)
         if scope["type"] == "lifespan":  # served alone, with no host around it
             await Router(lifespan=self.lifespan)(scope, receive, send)
         elif self._app:

@@ -15,6 +15,12 @@ from runwire.server.http import ProblemDocument
 
 Handler = Callable[[Request], Awaitable[Response]]
 
+_LOGINS = {
+    "bearer": {"type": "http", "scheme": "bearer"},
+    "apiKey": {"type": "apiKey", "in": "header", "name": "x-api-key"},
+    "ticket": {"type": "apiKey", "in": "query", "name": "ticket"},
+}
+
 
 @dataclass(frozen=True)
 class Operation:
@@ -27,9 +33,17 @@ class Operation:
     query: Any = None
     body: Any = None
     refuse: Callable[[Problem], Response] | None = None  # for clients that cannot read a problem document
+    is_public: bool = False  # it needs no login
+    takes_ticket: bool = False  # only for a route that changes nothing, whatever its query says
+
+    def streams(self, request: Request) -> bool:
+        """A start is answered with 202 unless it asks for its events."""
+        if self.status == 202 and "text/event-stream" not in request.headers.get("accept", "").lower():
+            return False
+        return self.events is not None
 
 
-def describe(operations: list[Operation]) -> dict[str, Any]:
+def describe(operations: list[Operation], *, has_login: bool) -> dict[str, Any]:
     types = [ProblemDocument, *{kind: None for op in operations for kind in (op.answer, op.events, op.body) if kind}]
     refs, components = msgspec.json.schema_components(types, ref_template="#/components/schemas/{name}")
     schemas = dict(zip(types, refs, strict=True))
@@ -37,9 +51,16 @@ def describe(operations: list[Operation]) -> dict[str, Any]:
         component.get("properties", {}).pop("private", None)
     paths: dict[str, dict[str, Any]] = {}
     for operation in operations:
-        paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(operation, schemas)
+        described = paths.setdefault(operation.path, {})[operation.method.lower()] = _describe(operation, schemas)
+        if has_login and not operation.is_public:
+            described["security"] = [{name: []} for name in _LOGINS if name != "ticket" or operation.takes_ticket]
     info = {"title": "runwire", "version": version("runwire")}
-    return {"openapi": "3.1.0", "info": info, "paths": paths, "components": {"schemas": components}}
+    return {
+        "openapi": "3.1.0",
+        "info": info,
+        "paths": paths,
+        "components": {"schemas": components, "securitySchemes": _LOGINS},
+    }
 
 
 def _describe(operation: Operation, schemas: dict[Any, Any]) -> dict[str, Any]:

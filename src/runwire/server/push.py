@@ -48,7 +48,7 @@ def operation(runtime: Runtime, path: str) -> Operation:
             runtime.check_ready()  # at shutdown the run is left for the next start
         raise Problem(409, "run_ended", "The run has ended, and takes no more batches. Stop its work.")
 
-    return Operation("POST", path, push_batch, answer=Receipt, query=Signed, body=Batch)
+    return Operation("POST", path, push_batch, answer=Receipt, query=Signed, body=Batch, is_public=True)
 
 
 def _parse_batch(body: bytes) -> Batch:

@@ -16,7 +16,6 @@ from uvicorn.loops.auto import auto_loop_factory
 from runwire.backends.settings import ConfigError
 from runwire.backends.transports.http import is_loopback
 from runwire.server.direct import DirectHttp, DirectWebSocket
-from runwire.server.guard import LocalOnly
 from runwire.server.library import Runwire
 from runwire.server.websocket import MAX_MESSAGE
 
@@ -28,8 +27,11 @@ _LAST_RESORT_SECONDS = 10  # after the drain; for a disk or a name lookup that h
 
 def serve(wire: Runwire, on_ready: Callable[[str], None]) -> None:
     """Run until SIGTERM or SIGINT. `on_ready` gets the server's URL."""
-    if not is_loopback(wire.config.host):
-        raise ConfigError(f"runwire has no login yet, so it listens on loopback only, not on {wire.config.host!r}.")
+    if not (wire.login or is_loopback(wire.config.host)):
+        raise ConfigError(
+            f"with no login, runwire listens on loopback only, not on {wire.config.host!r}. To turn one on, add an "
+            '[auth] table to runwire.toml, with jwt_secret_env = "RUNWIRE_JWT_SECRET" or a jwks_url.'
+        )
     _allow_many_connections()
     with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         runner.run(_serve(wire, on_ready))
@@ -52,7 +54,7 @@ class _Server(uvicorn.Server):
 
     def __init__(self, wire: Runwire, on_ready: Callable[[], None]) -> None:
         settings = uvicorn.Config(
-            LocalOnly(wire, wire.config.origins),
+            wire,
             http=DirectHttp,
             ws=DirectWebSocket,
             ws_max_size=MAX_MESSAGE,

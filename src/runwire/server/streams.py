@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from typing import Protocol
 
 from starlette.responses import Response
@@ -11,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 from runwire.model.errors import Problem
 from runwire.model.events import Event
 from runwire.runtime.thread import Encodings, Reader
+from runwire.server.callers import on_expiry
 from runwire.server.direct import WRITE_NOW, WriteNow
 from runwire.server.http import disconnected
 from runwire.store.base import StoreError
@@ -20,6 +22,7 @@ logger = logging.getLogger("runwire")
 _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
 _SLICE = 256 << 10
 STALLED_SWEEPS = 8  # a reader that takes nothing for four heartbeats is dropped, and can resume from its cursor
+LAST_WORDS_SECONDS = 1  # for a reader whose token has expired
 
 
 class Stream(Protocol):
@@ -81,32 +84,39 @@ class EventStream(Response):
         self._write_now: WriteNow | None = None
         self._backed_up = False
         self._unsent = b""
+        self._is_whole = False  # all that was encoded has been sent, so closing words can follow
+        self._has_expired = False
         self._deadline = asyncio.timeout(None)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         direct = scope.get("extensions", {}).get(WRITE_NOW, {})
         self._write_now = direct.get("write")
         watcher = asyncio.create_task(self._watch(receive))
+        expiry = None
         try:
             async with self._deadline:
                 self._streams.open.add(self)
                 await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
+                expiry = on_expiry(scope, self._expire)
                 await self._follow(send)
         except (TimeoutError, OSError):
-            if direct:  # closing would wait for the reader to take what is buffered
+            has_ended = self._has_expired and await self._say_cut(send)
+            if direct and not has_ended:  # closing would wait for the reader to take what is buffered
                 direct["abort"]()
                 await watcher
         finally:
             self._streams.open.discard(self)
             self.reader.stop()
             watcher.cancel()
+            if expiry:
+                expiry.cancel()
             if self._left:
                 self._left()
 
     def sweep(self) -> None:
         self._quiet += 1
         if self._quiet == STALLED_SWEEPS:
-            self._deadline.reschedule(0)
+            self._interrupt()
         elif self._quiet > 1:
             self.reader.nudge()
 
@@ -116,11 +126,12 @@ class EventStream(Response):
     async def _follow(self, send: Send) -> None:
         body, self._first = self._first or self._ping, b""  # a first byte at once, for proxies
         try:
-            while True:
+            while not self._has_expired:
                 # In slices, so that a slow reader is seen to make progress. Even an empty send waits for room.
                 for at in range(0, len(body) or self._backed_up, _SLICE):
                     await send({"type": "http.response.body", "body": body[at : at + _SLICE], "more_body": True})
                     self._quiet, self._backed_up = 0, False
+                self._is_whole = True
                 events = await self.reader.next(self._push if self._write_now else None)
                 if events is None:
                     break
@@ -128,11 +139,33 @@ class EventStream(Response):
                     await self._prepare(events)
                 body, self._unsent = self._unsent + self._encode(events, {}), b""
                 body = body or (self._ping if self._quiet > 1 else b"")
+                self._is_whole = not body
         except (StoreError, Problem) as error:
             logger.error("%s", error)
             await send({"type": "http.response.body", "body": self._last(), "more_body": True})
             return  # an unfinished response, so that it cannot pass for the end of the log
+        if self._has_expired:
+            raise TimeoutError
+        self._is_whole = False
         await send({"type": "http.response.body", "body": self._last()})
+
+    def _interrupt(self) -> None:
+        if not self._deadline.expired():
+            self._deadline.reschedule(0)
+
+    def _expire(self) -> None:
+        self._has_expired = True
+        self._interrupt()
+        self.reader.stop()
+
+    async def _say_cut(self, send: Send) -> bool:
+        """End with the protocol's error. Where there is none the response stays unfinished, which is an error too."""
+        if self._is_whole and not self._unsent and (words := self._last()):
+            with suppress(TimeoutError, OSError):
+                async with asyncio.timeout(LAST_WORDS_SECONDS):
+                    await send({"type": "http.response.body", "body": words})
+                    return True
+        return False
 
     def _push(self, events: list[Event], shared: Encodings) -> bool:
         body = self._encode(events, shared)

@@ -13,15 +13,17 @@ from runwire.model.errors import Problem
 from runwire.model.request import Caller
 from runwire.protocols import websocket as protocol
 from runwire.runtime.runtime import Runtime
-from runwire.server.callers import Callers
+from runwire.server.allowance import Allowance
+from runwire.server.callers import Callers, on_expiry
 from runwire.server.guard import check_origin, refuse
 from runwire.server.http import parse_body, problem_response, reported
 from runwire.server.outlet import Outlet
-from runwire.server.streams import STALLED_SWEEPS, Streams
+from runwire.server.streams import LAST_WORDS_SECONDS, STALLED_SWEEPS, Streams
 from runwire.server.subscription import Subscription
 
 MAX_MESSAGE = 64 << 10  # bytes, from the client
 MAX_SUBSCRIPTIONS = 1000  # on one connection
+_MESSAGE_COST = 0.1  # of a request, since a client that reconnects asks for all its subscriptions at once
 
 _ADDRESSED = msgspec.json.Decoder(protocol.Addressed)
 _REQUEST: msgspec.json.Decoder[protocol.Subscribe | protocol.Unsubscribe] = msgspec.json.Decoder(
@@ -42,7 +44,7 @@ class WebSocketApi:
         if foreign := check_origin(request, self._origins):  # browsers send cookies here from any page, with no CORS
             return await refuse(foreign, scope, receive, send)
         try:
-            caller = await self._callers.of(request)
+            caller = await self._callers.admit(request, takes_ticket=True)
         except Exception as error:
             problem = reported(error)
             if "origin" not in request.headers:
@@ -50,13 +52,17 @@ class WebSocketApi:
             await send({"type": "websocket.accept"})  # a page's script cannot see why a handshake failed
             return await Outlet(scope, send).close(4000 + problem.status, problem.code)
         await send({"type": "websocket.accept"})
-        return await _Connection(self._runtime, self._streams, caller, Outlet(scope, send)).serve(receive)
+        connection = _Connection(self._runtime, self._streams, self._callers.allowance, caller, Outlet(scope, send))
+        return await connection.serve(request.scope, receive)
 
 
 class _Connection:
-    def __init__(self, runtime: Runtime, streams: Streams, caller: Caller, outlet: Outlet) -> None:
+    def __init__(
+        self, runtime: Runtime, streams: Streams, allowance: Allowance, caller: Caller, outlet: Outlet
+    ) -> None:
         self._runtime = runtime
         self._streams = streams
+        self._allowance = allowance
         self._caller = caller
         self._outlet = outlet
         self._subscriptions: dict[str, tuple[Subscription, asyncio.Task[None]]] = {}
@@ -64,27 +70,31 @@ class _Connection:
         self._heartbeat = protocol.Heartbeat(streams.heartbeat)
         self._deadline = asyncio.timeout(None)
         self._closing = False
+        self._has_expired = False
 
-    async def serve(self, receive: Receive) -> None:
+    async def serve(self, scope: Scope, receive: Receive) -> None:
+        expiry = None
         try:
             async with self._deadline:
                 self._streams.open.add(self)
                 await self._outlet.send(self._heartbeat)
+                expiry = on_expiry(scope, self._expire)
                 await self._listen(receive)
         except TimeoutError:
-            self._outlet.abort()
+            if not self._has_expired:
+                self._outlet.abort()
         finally:
-            self._streams.open.discard(self)
-            for id in list(self._subscriptions):
-                self._drop(id)
-            for chore in self._chores:
-                chore.cancel()
+            if expiry:
+                expiry.cancel()
+            self._fall_silent()
+        if self._has_expired:
+            await self._say_expired()
 
     def sweep(self) -> None:
         outlet = self._outlet
         outlet.sweep()
         if outlet.quiet == STALLED_SWEEPS:
-            self._deadline.reschedule(0)
+            self._interrupt()
         elif outlet.quiet > 1 and outlet.can_write_now:
             outlet.write_now(self._heartbeat)
         elif outlet.quiet > 1 and not self._chores:
@@ -95,8 +105,31 @@ class _Connection:
             self._closing = True
             self._spawn(self._say_farewell())
 
+    def _interrupt(self) -> None:
+        if not self._deadline.expired():
+            self._deadline.reschedule(0)
+
+    def _fall_silent(self) -> None:
+        self._streams.open.discard(self)
+        for id in list(self._subscriptions):
+            self._drop(id)
+        for chore in self._chores:
+            chore.cancel()
+
+    def _expire(self) -> None:
+        self._has_expired = True
+        self._interrupt()
+        self._fall_silent()
+
+    async def _say_expired(self) -> None:
+        try:
+            async with asyncio.timeout(LAST_WORDS_SECONDS):
+                await self._outlet.close(4000 + status.HTTP_401_UNAUTHORIZED, "token_expired")
+        except TimeoutError:
+            self._outlet.abort()
+
     async def _listen(self, receive: Receive) -> None:
-        while (message := await receive())["type"] == "websocket.receive":
+        while (message := await receive())["type"] == "websocket.receive" and not self._has_expired:
             data = message.get("bytes") or (message.get("text") or "").encode()
             if len(data) > MAX_MESSAGE:
                 reason = f"A message has at most {MAX_MESSAGE >> 10} KiB."
@@ -110,6 +143,7 @@ class _Connection:
         id = None
         try:
             id = parse_body(data, _ADDRESSED).id
+            self._allowance.spend(self._caller, _MESSAGE_COST)
             request = parse_body(data, _REQUEST)
             if isinstance(request, protocol.Subscribe):
                 await self._subscribe(request)
@@ -124,8 +158,13 @@ class _Connection:
             detail = f"A connection has at most {MAX_SUBSCRIPTIONS} subscriptions. Drop one, or open another."
             raise Problem(429, "too_many_subscriptions", detail)
         subscription = await Subscription.open(self._runtime, self._outlet, self._caller, request)
-        self._drop(request.id)  # only now, so that a refusal changes nothing
-        await self._outlet.send(protocol.Subscribed(request.id, subscription.thread.seq))
+        self._drop(request.id)  # only now, so that a refusal changes nothing: what it frees cannot then be refused
+        self._allowance.hold(self._caller, (self, request.id))
+        try:
+            await self._outlet.send(protocol.Subscribed(request.id, subscription.thread.seq))
+        except BaseException:
+            self._allowance.release(self._caller, (self, request.id))
+            raise
         self._subscriptions[request.id] = (subscription, asyncio.create_task(self._follow(subscription)))
 
     async def _follow(self, subscription: Subscription) -> None:
@@ -137,10 +176,12 @@ class _Connection:
         if not self._closing:  # or a client would take a shutdown for the end
             await self._outlet.send(protocol.Ended(subscription.id, subscription.cursor, problem))
         del self._subscriptions[subscription.id]
+        self._allowance.release(self._caller, (self, subscription.id))
 
     def _drop(self, id: str) -> None:
         if id in self._subscriptions:
             subscription, task = self._subscriptions.pop(id)
+            self._allowance.release(self._caller, (self, id))
             task.cancel()
             subscription.reader.stop()  # a commit may come before the task sees its cancellation
 

@@ -1,0 +1,1 @@
+"""Logins: tokens, service keys, a host's hook, and tickets."""
