@@ -3,6 +3,8 @@
 import asyncio
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import httpx
 import openai
@@ -15,6 +17,8 @@ from starlette.requests import Request
 
 from runwire import Agent, Caller, Problem, Remote, Runwire
 from runwire.backends.settings import ConfigError
+from runwire.server import serve as server
+from runwire.server.config import Config
 from runwire.server.login.login import Login
 from runwire.server.login.settings import AuthSettings
 from tests.support.gateway import assert_problem
@@ -227,6 +231,14 @@ async def test_a_mistake_stops_the_start(secured, monkeypatch, auth, options, wo
 def test_a_host_must_say_who_is_calling():
     with pytest.raises(ConfigError, match="identify=None"):
         Runwire(whoami)
+
+
+def test_only_a_server_with_a_login_listens_beyond_loopback(monkeypatch):
+    monkeypatch.setattr(server, "_listen", Mock(side_effect=InterruptedError))
+    with pytest.raises(ConfigError, match=r"loopback only.*\[auth\]"):
+        server.serve(Runwire(whoami, identify=None, config=Config(host="0.0.0.0")), print)
+    with pytest.raises(InterruptedError), ThreadPoolExecutor() as pool:  # it makes an event loop of its own
+        pool.submit(server.serve, Runwire(whoami, identify=by_cookie, config=Config(host="0.0.0.0")), print).result()
 
 
 async def test_with_no_login_no_page_can_drive_the_library(tmp_path):

@@ -12,7 +12,7 @@ from runwire import Remote
 from tests.server.test_websocket import Socket, address, connect, refusal
 from tests.support.gateway import Client, assert_problem, text_of
 from tests.support.hosting import serving
-from tests.support.logins import ENV, JWT, KEYS, bearer, signed_in, whoami
+from tests.support.logins import ENV, JWT, KEYS, bearer, signed_in, token, whoami
 
 
 async def ticket_for(client, headers):
@@ -141,6 +141,27 @@ async def test_every_stream_ends_with_its_token_and_the_run_goes_on(serve, secur
     for thread in "tabcde":
         assert text_of(await client.events(thread)) == "hiEARLYLATE"
     assert not own_server or client.log == ""
+
+
+async def test_a_reader_that_is_behind_gets_no_more_after_its_token(secured):
+    async def talk(run):
+        await run.text("x" * (1 << 20))
+
+    client, sent = await secured(talk), []
+    client.http.headers.update(signed_in())
+    await client.run()
+
+    async def stall(message):
+        sent.append(message)
+        if b"xxx" in message.get("body", b""):
+            await asyncio.Event().wait()
+
+    scope = {"type": "http", "method": "POST", "path": "/agents/default/ag-ui", "query_string": b""}
+    requests = asyncio.Queue()
+    requests.put_nowait({"type": "http.request", "body": b'{"threadId": "t"}'})
+    scope["headers"] = [(b"x-api-key", token(seconds=1).encode())]
+    await asyncio.wait_for(client.wire(scope, requests.get, stall), 10)
+    assert [message.get("more_body") for message in sent] == [None, True]  # no closing words within a torn event
 
 
 async def test_a_start_that_waited_past_its_token_gets_no_events(secured, upstream):

@@ -29,9 +29,9 @@ class Endpoint:
 
     async def _answer(self, request: Request) -> Response:
         operation, callers = self.operation, self._callers
+        check_not_forged(request, self._origins)
         if not operation.is_public:
             await callers.admit(request, takes_ticket=operation.takes_ticket)
-        check_not_forged(request, self._origins)
         if operation.streams(request):
             callers.hold_stream(request)
         response = await operation.handler(request)
