@@ -10,7 +10,14 @@ from runwire.model import jsontext, sizes
 from runwire.model.errors import RunFailure
 
 MAX_COPIED = 1 << 20  # bytes, by all the `copy` steps of a run. Each can double the value
-BAD_PATCH = (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError, LookupError, ValueError)
+BAD_PATCH = (
+    jsonpatch.JsonPatchException,
+    jsonpointer.JsonPointerException,
+    AttributeError,
+    LookupError,
+    TypeError,
+    ValueError,
+)
 
 
 class Patcher:
