@@ -7,13 +7,14 @@ import click
 import msgspec
 
 from runwire.model import jsontext, sizes
-from runwire.model.events import EVENT, Event, encode_lines
+from runwire.model.events import EVENT, Event, RunStarted, encode_lines
 from runwire.model.grammar import Grammar, GrammarError
 from runwire.model.patches import BAD_PATCH
-from runwire.model.reducer import fold
-from runwire.model.request import Id
+from runwire.model.reducer import Reducer, fold
+from runwire.model.request import Action, Id
 from runwire.model.tree import Tree
 from runwire.protocols import sse
+from runwire.runtime.recorded import request_of
 from runwire.store.base import StoreError
 from runwire.store.log import Log
 from runwire.store.sqlite import SqliteStore
@@ -59,6 +60,8 @@ def read_threads(files: tuple[str, ...]) -> dict[str, list[Event]]:
                     _check_id(event.thread_id)
                     threads[event.thread_id], grammars[event.thread_id] = [], Grammar()
                 grammars[event.thread_id].accept(event)
+                if isinstance(event, RunStarted):
+                    request_of(event, Reducer())  # its private side must be what a retry can use
             except (msgspec.DecodeError, GrammarError) as error:
                 raise click.ClickException(f"{file}, line {number}: {error}. Nothing was imported.") from None
             threads[event.thread_id].append(event)
@@ -71,12 +74,14 @@ def read_threads(files: tuple[str, ...]) -> dict[str, list[Event]]:
 
 
 def _check_branches(thread_id: str, tree: Tree) -> None:
-    """The grammar reads a log from top to bottom. A view reads one branch of it, whose patches must apply too."""
+    """The grammar reads a log from top to bottom. A view reads one branch, which must make sense by itself."""
     for run_id in (run_id for run_id in tree.starts if not tree.children(run_id)):
         try:
             view = fold(tree.branch(run_id))
             for state in (view.state, *(subagent.state for subagent in view.subagents)):
                 jsontext.storable(state, jsontext.EVENT_DEPTH)
+            said = (message for message in view.messages if message.role == "user" and not message.namespace)
+            msgspec.convert([block.data for m in said for block in m.blocks if block.kind == "ui"], list[Action])
         except (*BAD_PATCH, msgspec.DecodeError) as error:
             place = f"In the thread {thread_id!r}, the branch that ends in the run {run_id!r}"
             raise click.ClickException(f"{place} cannot be read: {error}. Nothing was imported.") from None
