@@ -95,7 +95,7 @@ async def test_what_a_few_bytes_can_make(server, upstream):
         (gaps, "a2ui", MAX_GAPS, "more than 100,000 empty places"),
         (redrawn, "a2ui", MAX_REDRAWN, "more than 16 MiB"),
     ]:
-        upstream.answer(body_of(limit), body_of(20 * limit))
+        upstream.answer(body_of(limit), body_of(10 * limit))
         assert await ending(server, f"{body_of.__name__}-under", agent) == "complete"
         assert words in await ending(server, f"{body_of.__name__}-over", agent)
     upstream.answer(patched({}, [{"op": "copy", "from": "", "path": f"/{n}"} for n in range(100)]))

@@ -28,18 +28,23 @@ class Patcher:
         """Changes the value in place, and returns it. Raises `RunFailure`, or one of `BAD_PATCH`."""
         match step:
             case {"op": "copy", "from": str(source), "path": str(path)}:
-                copied = jsonpointer.resolve_pointer(value, source, None)
-                self._copied += _size_at(path, copied)
+                self._copied += _size_at(path, jsonpointer.resolve_pointer(value, source, None))
                 if self._copied > MAX_COPIED and sizes.is_limited():
                     message = f"The backend's patches copy more than {MAX_COPIED >> 20} MiB in one run."
                     raise RunFailure("upstream_too_large", message)
-                if isinstance(copied, dict | list):  # the library's own copying is slow
-                    step = {"op": "add", "path": path, "value": copied}
             case {"op": "move", "from": str(source), "path": str(path)} if path.count("/") > source.count("/"):
                 _size_at(path, jsonpointer.resolve_pointer(value, source, None))
             case {"op": "add" | "replace", "path": str(path), "value": dict() | list() as added}:
                 _size_at(path, added)
-        return jsonpatch.apply_patch(value, [jsontext.copy(step)], in_place=True)
+        return patched(value, step)
+
+
+def patched(value: Any, step: Any) -> Any:
+    """For a step that is trusted. It is copied, because its value becomes part of one that later steps change."""
+    match step := jsontext.copy(step):
+        case {"op": "replace", "path": "", "value": whole}:  # the library would copy it again, slowly
+            return whole
+    return jsonpatch.apply_patch(value, [step], in_place=True)
 
 
 def _size_at(path: str, value: Any) -> int:
