@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from runwire.model.request import Caller as Caller
     from runwire.model.request import Request as Request
     from runwire.model.writer import Writer as Writer
+    from runwire.policy.filters import Blocked as Blocked
     from runwire.server.agents import Agent as Agent
     from runwire.server.library import Runwire as Runwire
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Adapter": "backends.adapter",
     "Agent": "server.agents",
+    "Blocked": "policy.filters",
     "Caller": "model.request",
     "Past": "backends.adapter",
     "Problem": "model.errors",
@@ -35,6 +37,7 @@ _HOMES = {
 __all__ = [
     "Adapter",
     "Agent",
+    "Blocked",
     "Caller",
     "Past",
     "Problem",

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -14,7 +15,7 @@ from runwire.dialects import registry
 from runwire.dialects.reader import BodyReader
 from runwire.runtime.limits import Limits
 from runwire.server.config import Config
-from tests.conversations.helpers import BOOK, calling, model_agent, sent, statuses, texts
+from tests.conversations.helpers import BOOK, calling, model_agent, sent, statuses, texts, until
 from tests.dialects.test_any_dialect import samples
 from tests.frontends.tabs import FRONTENDS, Tab
 from tests.safety.secrets import KEY
@@ -67,12 +68,15 @@ async def test_a_tool_that_follows_blocked_words_does_not_run(host):
 @pytest.mark.parametrize("frontend", FRONTENDS)
 async def test_blocked_input_never_reaches_the_backend_and_a_stock_client_goes_on(frontend, host, upstream):
     client = await host(model_agent(upstream, filters=[WORDS]))
+
+    async def has_runs(count):
+        return len((await client.http.get("/v1/threads/t")).json().get("runs", [])) == count
+
     upstream.answer(chat_answer("Fine, ", "no dark plan here"))
     async with Tab(frontend, client.url) as tab:
         for n, said in enumerate(["Tell me a dark plan", "Hello"], 1):
             await tab.do("send", said)
-            while len((await client.http.get("/v1/threads/t")).json().get("runs", [])) < n:
-                await asyncio.sleep(0.02)
+            await until(partial(has_runs, n))
             await tab.until(busy=False)
         assert tab.state["messages"][-1][1].startswith("Fine, no")
     assert len(upstream.exchanges) == 1
@@ -203,7 +207,7 @@ class Replayed:
 
 
 @settings(max_examples=25, suppress_health_check=list(HealthCheck))
-@given(st.sampled_from([name for name in registry.NAMES if name != "mapped"]), st.randoms(use_true_random=False))
+@given(st.sampled_from([name for name in registry.NAMES if name != "mapped"]), st.randoms(use_true_random=True))
 def test_whatever_a_hook_drops_the_log_is_well_formed(tmp_path_factory, dialect, random):
     async def keep(event, request):
         return event
@@ -215,7 +219,10 @@ def test_whatever_a_hook_drops_the_log_is_well_formed(tmp_path_factory, dialect,
         backend = Replayed(dialect)
         agents = {"default": backend, "keep": Agent(backend, event_hook=keep), "drop": Agent(backend, event_hook=drop)}
         async with hosting(Runwire(agents, identify=None, store=tmp_path_factory.mktemp("s") / "s.db")) as client:
-            return [await client.settled(await client.post(thread=name, agent=name), name) for name in agents]
+            for name in agents:
+                await client.run(thread=name, agent=name)
+                await client.events(name)  # checks the grammar
+            return [await client.view(name) for name in agents]
 
     plain, kept, dropped = asyncio.run(scenario())
     assert (texts(kept), kept["state"], kept["runs"][0]["finish"]) == (

@@ -6,7 +6,7 @@ import logging
 from contextlib import AsyncExitStack
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from runwire import Agent, Caller, Remote, RunFailure, Runwire
@@ -27,15 +27,15 @@ class Leaky:
     """Puts what it is given into every field that a backend can write, split at the given places."""
 
     def __init__(self):
-        self.secret, self.cuts = "", []
+        self.secret, self.gap, self.cuts = "", " ", []
 
     async def generate(self, request, writer):
-        async def split(write, text):
-            for at in self.cuts:  # each on a commit of its own
-                place = text.index(self.secret) + at
-                for piece in (text[:place], text[place:] + " "):
-                    write(piece)
-                    await writer.outbox.drain()
+        async def split(write, text, gap=self.gap):
+            write(text)
+            for at in self.cuts:
+                write(gap + self.secret[:at])
+                await writer.outbox.drain()  # or the two parts would be joined
+                write(self.secret[at:] + " ")
 
         s = self.secret
         name = s if s in SECRETS[:2] else "plain"  # only keys are masked in names and ids
@@ -43,16 +43,16 @@ class Leaky:
         logging.getLogger("runwire").warning("About %s", s, exc_info=ValueError(s))
         writer.remember(note=deep)
         writer.message(name, {"kept": deep})
-        await split(writer.reasoning, f"think {s}")
+        await split(writer.reasoning, "think")
         writer.end_flow({"copy": s, "signature": "sig"})
-        await split(writer.text, f"say {s}")
+        await split(writer.text, "say ")
         writer.status(s)
         writer.source(f"https://example.com/?q={s}", s, s)
         writer.block("file", url=f"https://example.com/{s}", name=s).close()
         writer.block("data", data=deep, name=name).close()
         call = writer.call(name, name, "provider")
         call.write('{"v": "')
-        await split(call.write, s)
+        await split(call.write, "", json.dumps(self.gap)[1:-1])
         call.write('"}')
         call.running(deep)
         call.finish(deep)
@@ -101,9 +101,10 @@ async def through_every_route(client, thread, said):
         yield response.text
 
 
-@settings(max_examples=8, suppress_health_check=list(HealthCheck))
-@given(secret=st.sampled_from(SECRETS), data=st.data())
-def test_a_secret_in_every_field_is_found_nowhere(secret, data, tmp_path_factory, caplog, monkeypatch):
+@pytest.mark.parametrize("secret", SECRETS, ids=["key", "configured", *PERSONAL])
+@settings(max_examples=2, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+@given(gap=st.sampled_from([" ", "\n", "：", '"', "=", "(", "😀 "]), place=st.integers(0, 10))
+def test_a_secret_in_every_field_is_found_nowhere(secret, gap, place, tmp_path_factory, caplog, monkeypatch):
     async def scenario():
         notices, seen = [], []
 
@@ -117,8 +118,8 @@ def test_a_secret_in_every_field_is_found_nowhere(secret, data, tmp_path_factory
             context = [{"description": secret, "value": {secret: secret}}]
             seen += await client.run(f"I say {secret}", context=context, state={"x": secret}, metadata={"m": secret})
             view = await client.view()
-            assert texts(view)[1].startswith("say [masked:")
-            leaky.cuts = [data.draw(st.integers(0, len(secret)))]
+            assert texts(view)[1].count("[masked:") == len(secret) + 1
+            leaky.cuts = [place]
             feedback = {"messageId": view["messages"][1]["id"], "score": 1, "comment": secret, "tags": [secret]}
             assert (await client.http.post("/v1/threads/t/feedback", json=feedback)).is_success
             assert (await client.http.patch("/v1/threads/t", json={"title": secret})).is_success
@@ -131,7 +132,7 @@ def test_a_secret_in_every_field_is_found_nowhere(secret, data, tmp_path_factory
 
     monkeypatch.setenv("LEAKY_KEY", CONFIGURED)
     leaky, store = Leaky(), tmp_path_factory.mktemp("leaky") / "runwire.db"
-    leaky.secret = secret
+    leaky.secret, leaky.gap = secret, gap
     caplog.clear()
     everything = str([asyncio.run(scenario()), caplog.text])
     assert "About [masked:" in caplog.text
@@ -145,7 +146,7 @@ async def test_the_gateways_key_is_in_no_answer_log_or_export(serve, upstream):
     assert text_of(await gateway.run("hi")).endswith(f"Yours: [masked:secret], {EMAIL}")
     assert (await gateway.run(f"use {KEY}"))[-1]["status"] == "failed"
     assert sent(upstream)[1:] == [f"Yours: [masked:secret], {EMAIL}", "use [masked:secret]"]
-    exported = command("export", "--store", gateway.store, "t").stdout.decode()
+    exported = command("export", "--store", gateway.store, "t").stdout
     for kept in (exported, gateway.log):
         assert "[masked:secret] is wrong" in kept
         assert BODY[8:20] not in kept
@@ -185,7 +186,13 @@ async def test_a_stock_client_goes_on_with_its_own_copy_and_never_runs_a_masked_
             await tab.do("send", said)
             await tab.until(lambda state, n=n: len(upstream.exchanges) > n, busy=False)
         view = await client.view()
-        assert sent(upstream)[:5] == ["I am [masked:email]", "One.", "more", "Two.", "look"]
+        assert [text for text in sent(upstream) if "The page" not in str(text)][:5] == [
+            "I am [masked:email]",
+            "One.",
+            "more",
+            "Two.",
+            "look",
+        ]
         assert not any("variants" in run for run in view["runs"])
         assert (await tab.do("state"))["ran"] == []
     assert view["toolCalls"][0]["status"] == "failure"

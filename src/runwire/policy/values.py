@@ -95,7 +95,7 @@ class ValueMask:
         if url := _DATA_URL.match(text):
             return self._attachment(url) if _TEXT_TYPE.fullmatch(url[1]) else text
         if text.startswith(("{", "[")):
-            with suppress(msgspec.DecodeError):
+            with suppress(msgspec.DecodeError, RecursionError):
                 inner = jsontext.parse_storable(text, jsontext.ANY)
                 text = text if (hidden := self(inner)) is inner else jsontext.dumps(hidden)
         return self._text(text)

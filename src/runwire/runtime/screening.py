@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from runwire.model import events as ev
-from runwire.model.errors import RunFailure
+from runwire.model.errors import RunFailure, failure_from
 from runwire.model.events import Event
 from runwire.model.grammar import Grammar, GrammarError
 from runwire.model.request import Request
@@ -76,8 +76,8 @@ class ScreenedOutbox(LiveOutbox):
                     await self._filter.read(event, passed)
             except Blocked:
                 ending = ev.RunFinished("complete", "content_filter")
-            except RunFailure as failure:
-                ending = _failed(failure)
+            except (Exception, asyncio.CancelledError) as error:  # whatever it is, nothing may pass unread
+                ending = _failed(failure_from(error, f"The policy of run {self.run_id}"))
             for event in passed:
                 try:
                     self._grammar.follow(event)

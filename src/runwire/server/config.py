@@ -64,10 +64,12 @@ def load(path: Path) -> Config:
     if isinstance(auth := table.get("auth"), dict) and isinstance(auth.get("keys"), dict):
         auth["keys"] = {name: read(item, KeySettings, f"auth.keys.{name}") for name, item in auth["keys"].items()}
     config = read(table, Config)
+    hooks = [config.notices.hook, config.auth.hook if config.auth else None]
     for agent in config.agents.values():
         agent.a2ui_catalogs = [str(path.parent / name) for name in agent.a2ui_catalogs]
-    hooks = [config.notices.hook, *(agent.context_hook for agent in config.agents.values())]
-    hooks.append(config.auth.hook if config.auth else None)
+        for each in agent.filters:
+            each.words_file = each.words_file and str(path.parent / each.words_file)
+        hooks += [agent.context_hook, agent.event_hook, *(each.hook for each in agent.filters)]
     if any(hooks) or any(
         {"adapter", "hook"} & b.keys() or ":" in str(b.get("dialect")) for b in config.backends.values()
     ):

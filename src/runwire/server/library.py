@@ -24,6 +24,7 @@ from runwire.server.config import Config
 from runwire.server.guard import LocalOnly, refuse
 from runwire.server.login import tickets
 from runwire.server.login.login import Identify
+from runwire.server.logs import masking_logs
 from runwire.server.streams import Streams
 from runwire.store.sqlite import SqliteStore
 
@@ -67,6 +68,12 @@ class Runwire:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
+        with masking_logs(agent.policy.masks for agent in self.agents):
+            async with self._serving():
+                yield
+
+    @asynccontextmanager
+    async def _serving(self) -> AsyncIterator[None]:
         runtime = await Runtime.open(SqliteStore(self._store), self.agents, self._listeners, self.config.limits)
         streams = Streams(self.config.heartbeat)
         sweeping = asyncio.create_task(streams.sweep())
