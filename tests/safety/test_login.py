@@ -223,7 +223,7 @@ async def test_an_agent_for_some_roles_or_tenants_looks_like_none_to_others(secu
     ],
 )
 async def test_a_mistake_stops_the_start(secured, monkeypatch, auth, options, words):
-    monkeypatch.setenv("SHORT", "x" * 31)
+    monkeypatch.setenv("SHORT", "one-byte-short-of-a-good-secret")
     with pytest.raises(ConfigError, match=words):
         await secured(whoami, auth, **options)
 
