@@ -13,7 +13,7 @@ from typing import Annotated
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, AIMessageChunk
+from langchain_core.messages import AIMessage, AIMessageChunk, ToolMessage
 from langchain_core.outputs import ChatGenerationChunk
 from langchain_core.tools import tool
 from langgraph.config import get_config, get_stream_writer
@@ -368,6 +368,34 @@ def beside(**options):
     return chain(work).add_node(ask).add_edge(START, "ask").compile(**options)
 
 
+class Secrets(Counted):
+    scratch: list
+    pending: AIMessage
+
+
+def secretive(**options):
+    """It hides things in its state in every way, and in the end moves a draft from there into the conversation."""
+
+    async def think(state):
+        quiet = Stub(script=lambda _: ["HIDDEN thought"]).with_config(tags=["nostream"])
+        call = AIMessage("", tool_calls=[{"name": "jot", "args": {}, "id": "jot"}])
+        return {"scratch": [await quiet.ainvoke("go")], "draft": "HIDDEN", "messages": [call], "turns": 1}
+
+    async def tools(state):
+        result = ToolMessage("noted", tool_call_id="jot", artifact="HIDDEN")
+        return Command(update={"messages": [result], "scratch": [AIMessage("HIDDEN note")]})
+
+    async def write(state):
+        return {"pending": AIMessage("A draft.")}
+
+    async def publish(state):
+        interrupt("Publish?")
+        return {"messages": [state["pending"]]}
+
+    graph = StateGraph(Secrets).add_sequence([("inner", chain(think, tools, state=Secrets).compile()), write, publish])
+    return graph.add_edge(START, "inner").compile(**options)
+
+
 class Durable:
     """`slow` with a checkpointer on disk, which can only be made in a running loop."""
 
@@ -392,5 +420,5 @@ class Durable:
 
 
 BUILDERS = (awkward, chat, whoami, research, parallel, approvals, approvals_per_call, breakpoints, broken, slow, steps)
-BUILDERS += (mail, inner_mail, inner_steps, deep_steps, payer, inner_payer, deep_payer, wrapped, beside)
+BUILDERS += (mail, inner_mail, inner_steps, deep_steps, payer, inner_payer, deep_payer, wrapped, beside, secretive)
 globals().update({f"served_{build.__name__}": build() for build in BUILDERS})

@@ -154,7 +154,7 @@ async def test_subgraphs_in_parallel_tools_are_subagents_of_their_calls(graph):
 
 
 async def test_a_question_in_one_of_two_subgraphs_is_resumed_with_nothing_logged_twice(graph):
-    client = await graph("parallel")
+    client = await graph("parallel", shown_state=["found"])
     assert (await client.run())[-1]["status"] == "interrupted"
     view = await client.view()
     (question,) = view["interrupts"]
@@ -243,7 +243,8 @@ async def test_the_functional_api_and_a_state_that_is_not_json(host):
     async def odd(_):
         return {"draft": {(1, 2): object(), "said": graphs.AIMessage("x", response_metadata={"secret": 1})}}
 
-    client = await host({"flow": flow, "odd": graphs.chain(odd, state=graphs.Counted).compile()})
+    built = {"flow": flow, "odd": graphs.chain(odd, state=graphs.Counted).compile()}
+    client = await host({name: LangGraph(each, shown_state=["verdict", "draft"]) for name, each in built.items()})
     (question,) = of_type(await client.run(agent="flow"), "interrupt.raised")
     await client.answer(question["interruptId"], "yes")
     await client.events()
@@ -263,7 +264,7 @@ async def test_a_breakpoint_is_a_question(graph):
 
 
 async def test_each_branch_goes_on_from_its_own_checkpoint(graph):
-    client = await graph("chat")
+    client = await graph("chat", shown_state=["turns"])
     first, second = [(await client.run(text))[0]["runId"] for text in "ab"]
     await client.run("c", parentRunId=first)
     assert (await last_words(client), (await client.view())["state"]) == ("saw a|ai|c", {"turns": 2})
@@ -299,9 +300,20 @@ async def test_an_error_fails_its_subagent_and_the_run_without_being_quoted(grap
 
 
 async def test_only_the_listed_state_goes_in_and_hidden_state_stays_out(graph):
-    client = await graph("chat", client_state=["draft"], hidden_state=["turns"])
+    client = await graph("chat", client_state=["draft"])
     await client.run(state={"draft": "mine", "other": 1})
     assert (await client.view())["state"] == {"draft": "mine"}
+
+
+async def test_unlisted_state_stays_out_by_every_door(graph):
+    client = await graph("secretive", shown_state=["turns"])
+    (question,) = of_type(await client.run(), "interrupt.raised")
+    assert "draft" not in json.dumps(await client.events())
+    view = await client.settled(await client.answer(question["interruptId"], "yes"))
+    assert [text for _, text in said(view) if text] == ["hi", "A draft."]
+    assert [view["state"], view["subagents"][0]["state"]] == [{"turns": 1}] * 2
+    assert view["toolCalls"][0]["result"] == "noted"
+    assert "HIDDEN" not in json.dumps(await client.events())
 
 
 async def ann(_):

@@ -101,7 +101,6 @@ def test_a_rich_stream():
         "usage": {"input": 9, "output": 4},
         "finish": "stop",
         "error": False,
-        "state": {"found": 1},
     }
     (agent,) = view_of("langgraph", RICH).subagents
     assert (agent.namespace, agent.tool_call_id) == (("research:b",), "call_1")

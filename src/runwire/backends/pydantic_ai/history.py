@@ -8,7 +8,8 @@ from pydantic_ai import DeferredToolResults, ToolApproved, ToolDenied
 from pydantic_ai import messages as ai
 
 from runwire.backends.function.journal import digest
-from runwire.backends.pydantic_ai import kept
+from runwire.backends.pydantic_ai import kept, links
+from runwire.dialects.langgraph.masked import MARK
 from runwire.dialects.prompt import NOT_RUN, result_of
 from runwire.dialects.transcript import Transcript
 from runwire.model import jsontext
@@ -19,7 +20,6 @@ from runwire.model.view import Block, Message, ToolCall
 ORIGIN = "pydantic-ai"
 
 _OUTCOMES: dict[str, Any] = {"success": "success", "failure": "failed", "denied": "denied", "cancelled": "interrupted"}
-_LINKS: dict[str, Any] = {"image": ai.ImageUrl, "audio": ai.AudioUrl, "video": ai.VideoUrl}
 
 
 def dump(message: ai.ModelMessage) -> Any:
@@ -66,6 +66,8 @@ class History:
             blocks = {block.id: block for block in message.blocks}
             shown = ([blocks[id] for id in ids if id in blocks] for ids in private["blocks"])
             response.parts = [_filled(*pair, calls) for pair in zip(response.parts, shown, strict=True)]
+            if _has_broken_signature(response):
+                response.parts = [bare for part in response.parts if (bare := _unsigned(part))]
         else:  # another backend's, or one that was cut
             response = ai.ModelResponse([ai.TextPart(message.text)] if message.text else [])
             made = (ai.ToolCallPart(c.name, c.arguments, id) for id, c in calls.items() if c.executor != "provider")
@@ -124,6 +126,26 @@ def _filled(part: Any, blocks: list[Block], calls: dict[str, ToolCall]) -> Any:
     return part
 
 
+def _has_broken_signature(response: ai.ModelResponse) -> bool:
+    """Gemini puts a thought's signature on the part that follows it."""
+    signed = [part for part in response.parts if _is_signed(part)]
+    thoughts = [part for part in response.parts if isinstance(part, ai.ThinkingPart)]
+    return bool(signed) and any(MARK in str(vars(part)) for part in (*signed, *thoughts))
+
+
+def _is_signed(part: Any) -> bool:
+    return bool(getattr(part, "signature", None)) or "thought_signature" in (part.provider_details or {})
+
+
+def _unsigned(part: Any) -> Any:
+    """As if another provider had made it. All parts go so, since OpenAI ties its items' ids to its reasoning."""
+    if isinstance(part, ai.ThinkingPart | ai.TextPart):
+        return type(part)(part.content) if part.content else None
+    if isinstance(part, ai.ToolCallPart):
+        return replace(part, id=None, provider_name=None, provider_details=None)
+    return None if isinstance(part, ai.NativeToolCallPart | ai.NativeToolReturnPart) else part
+
+
 def _content(message: Message) -> str | list[ai.UserContent]:
     if not any(block.url for block in message.blocks):
         return "\n\n".join(block.text or "" for block in message.blocks)
@@ -137,5 +159,4 @@ def _media(block: Block, url: str) -> ai.UserContent:
             return ai.BinaryContent.from_data_uri(f"data:{mime};base64,{url.partition(',')[2]}")
         except ValueError:
             return f"[The attachment {block.name or mime} could not be read.]"
-    link: ai.UserContent = _LINKS.get(mime.partition("/")[0], ai.DocumentUrl)(url, media_type=mime)
-    return link
+    return links.attachment(url, mime)

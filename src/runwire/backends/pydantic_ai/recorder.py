@@ -2,15 +2,24 @@
 
 from collections.abc import AsyncIterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
-from pydantic_ai import AbstractToolset, ApprovalRequired, DeferredToolRequests, RunContext, ToolDenied
+from pydantic_ai import (
+    AbstractToolset,
+    ApprovalRequired,
+    DeferredToolRequests,
+    ModelRetry,
+    RunContext,
+    ToolDenied,
+    ToolFailed,
+)
 from pydantic_ai import messages as ai
 from pydantic_ai.capabilities import AbstractCapability
 from pydantic_ai.ui import StateHandler
 from pydantic_ai.usage import RunUsage
 
-from runwire.backends.pydantic_ai import kept
+from runwire.backends.pydantic_ai import kept, links
 from runwire.backends.pydantic_ai.delegation import Delegation, Unapproved
 from runwire.backends.pydantic_ai.history import History, call_key, dump
 from runwire.backends.pydantic_ai.response import Response, plain, shown_result
@@ -61,6 +70,9 @@ class Recorder(AbstractCapability[Any]):
             if close := getattr(stream, "aclose", None):
                 await close()
 
+    async def prepare_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
+        return replace(request_context, messages=links.restored(request_context.messages, request_context.model))
+
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: Any, response: ai.ModelResponse
     ) -> ai.ModelResponse:
@@ -73,6 +85,20 @@ class Recorder(AbstractCapability[Any]):
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any] | None:
         return Unapproved(toolset, self._history.unapproved) if self._history.unapproved else None
 
+    async def after_tool_validate(
+        self, ctx: RunContext[Any], *, call: ai.ToolCallPart, tool_def: Any, args: Any
+    ) -> Any:
+        """Here too, so that nobody is asked about a call that cannot run."""
+        if call.tool_name not in self._client_tools and self._history.request.rule(call.tool_name) != "deny":
+            self._vet(call)
+        return args
+
+    async def before_output_process(self, ctx: RunContext[Any], *, output_context: Any, output: Any) -> Any:
+        """An output function that the model calls is a tool in all but name, and cannot fail but by a retry."""
+        if output_context.has_function and (call := output_context.tool_call):
+            self._vet(call, ModelRetry)
+        return output
+
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ai.ToolCallPart, tool_def: Any, args: Any, handler: Any
     ) -> Any:
@@ -80,6 +106,7 @@ class Recorder(AbstractCapability[Any]):
         id, rule = call.tool_call_id, self._history.request.rule(call.tool_name)
         if rule == "deny":
             return ToolDenied(forbidden(call.tool_name))
+        self._vet(call)
         if rule == "ask" and not ctx.tool_call_approved:
             raise ApprovalRequired
         delegation = Delegation(self.writer, self._calls.get(id), call_key(self._last_response, id))
@@ -116,6 +143,10 @@ class Recorder(AbstractCapability[Any]):
             else:
                 writer.block("data", data=plain(output)).close()
             writer.end_message()
+
+    def _vet(self, call: ai.ToolCallPart, failure: type[Exception] = ToolFailed) -> None:
+        if objection := self._history.request.objection(call.tool_name, plain(call.args_as_dict())):
+            raise failure(objection)
 
     def _read_part(self, event: ai.PartDeltaEvent | ai.PartStartEvent | ai.PartEndEvent) -> None:
         response, origin = self._response, event.origin

@@ -80,7 +80,7 @@ class GraphDecoder(Decoder):
     def _message(self, path: Path, payload: bytes) -> None:
         message, origin = jsontext.parse(payload, _MESSAGE)
         self._has_output, self._graph.reads_state = True, False
-        self._graph.message(path, message, origin.langgraph_checkpoint_ns if origin else None)
+        self._graph.message(path, message, origin or Origin())
         more = message.tool_call_chunks or message.tool_calls or message.usage_metadata or message.chunk_position
         if isinstance(message.content, str) and message.is_chunk and not more and payload.startswith(_OPENING):
             at = payload.find(_AFTER_TEXT)

@@ -3,6 +3,7 @@
 import hashlib
 from collections import defaultdict
 
+from runwire.dialects.langgraph.masked import MARK, could_be
 from runwire.model.view import Message, ToolCall, View
 
 
@@ -43,6 +44,7 @@ class Echo:
             for kind in ("text", "reasoning")
         }
         self._at = dict.fromkeys(self._texts, 0)
+        self._said: list[str] = []
 
     def repeats(self, kind: str, said: object) -> bool:
         if kind == "call":
@@ -51,8 +53,10 @@ class Echo:
             return any(block.kind == kind for block in self.old.blocks)
         kind = "text" if kind == "refusal" else kind
         at, self._at[kind] = self._at[kind], self._at[kind] + len(said)
-        return self._texts[kind].startswith(said, at)
+        self._said += [said] if kind == "text" else []
+        clear, is_masked, _ = self._texts[kind].partition(MARK)
+        return clear.startswith(said[: max(len(clear) - at, 0)] if is_masked else said, min(at, len(clear)))
 
     @property
     def is_whole(self) -> bool:
-        return self._at["text"] == len(self._texts["text"])
+        return could_be(self._texts["text"], "".join(self._said))

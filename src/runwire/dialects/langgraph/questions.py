@@ -3,6 +3,7 @@
 from typing import Any
 
 from runwire.dialects.langgraph.content import shown
+from runwire.dialects.langgraph.masked import could_be
 from runwire.dialects.langgraph.wire import Interrupt
 from runwire.model import view
 from runwire.model.jsontext import as_text
@@ -67,7 +68,9 @@ def _ask_batch(writer: Writer, id: str | None, actions: list[dict[str, Any]], re
     reviews = [review for review in reviews if isinstance(review, dict)] if isinstance(reviews, list) else []
     allowed = {str(review.get("action_name")): review.get("allowed_decisions") for review in reviews}
     for action in actions:
-        call = next((c for c in calls if (c.name, c.arguments) == (action["name"], _arguments(action))), None)
+        named, arguments = [call for call in calls if call.name == action["name"]], _arguments(action)
+        same = [call for call in named if call.arguments == arguments]
+        call = next(iter(same or [c for c in named if could_be(as_text(c.arguments), as_text(arguments))]), None)
         if call:
             calls.remove(call)
         _ask_about(writer, id, "batch", action, call, allowed.get(action["name"]))

@@ -7,11 +7,14 @@ from runwire.dialects.langgraph.tree import Graph
 from runwire.dialects.langgraph.wire import Message, Tokens
 from runwire.model.events import ToolEnding, Usage
 
+Refusals = dict[tuple[str, str | None], ToolEnding]  # by a call's name and LangChain's id
+
 
 class Replies:
     def __init__(self, earlier: Earlier, usage: Usage) -> None:
         self.streaming: dict[str | None, Reply] = {}  # by the id of their chunks
         self.of_subgraphs: dict[str, str] = {}  # LangChain's id: ours
+        self.refusals: Refusals = {}  # calls that were kept from running, whatever their nodes make of that
         self._earlier = earlier
         self._usage = usage
         self._graphs: dict[Reply, Graph] = {}
@@ -49,7 +52,7 @@ class Replies:
         return Reply(graph.writer, task, id, Echo(said.pop(0), self._earlier.calls) if said else None)
 
     def _open(self, graph: Graph, id: str | None, task: str) -> Reply:
-        siblings = graph.replies.setdefault(_task_id(task), {})
+        siblings = graph.replies.setdefault(task_id_of(task), {})
         reply = next((other for other in siblings if id and other.may_also_be(id)), None)
         if reply and id:
             reply.ids.append(id)
@@ -60,7 +63,7 @@ class Replies:
         return reply
 
     def _close(self, reply: Reply, *, discarded: bool = False) -> None:
-        self._graphs[reply].replies.get(_task_id(reply.task), {}).pop(reply, None)
+        self._graphs[reply].replies.get(task_id_of(reply.task), {}).pop(reply, None)
         self._unlist(reply)
         reply.end("failed" if discarded else "complete", discarded=discarded)
 
@@ -84,7 +87,7 @@ class Replies:
             for reply in [reply for reply in self._graphs if reply.logged_as == call.message_id]:
                 self._close(reply)
             failed: ToolEnding = "denied" if call.id in self._earlier.refused else "failure"
-            status = failed if message.status == "error" else "success"
+            status = self.refusals.pop((call.name, call.backend_id), failed if message.status == "error" else "success")
             graph.writer.answer(call, shown(message.content), status, message.id)
             self._earlier.message_ids.update([message.id] if message.id else [])
 
@@ -101,5 +104,5 @@ class Replies:
                 setattr(self._usage, name, (getattr(self._usage, name) or 0) + count)
 
 
-def _task_id(task: str) -> str:
+def task_id_of(task: str) -> str:
     return task.rpartition(":")[2]

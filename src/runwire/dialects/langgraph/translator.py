@@ -10,9 +10,10 @@ from runwire.dialects.langgraph import position, questions
 from runwire.dialects.langgraph.content import messages_in, shown, unanswered_calls
 from runwire.dialects.langgraph.earlier import Earlier, mark
 from runwire.dialects.langgraph.options import GraphOptions
-from runwire.dialects.langgraph.replies import Replies
+from runwire.dialects.langgraph.replies import Replies, task_id_of
+from runwire.dialects.langgraph.returned import Returned
 from runwire.dialects.langgraph.tree import Graph
-from runwire.dialects.langgraph.wire import Checkpoint, Interrupt, Message, Path, Task
+from runwire.dialects.langgraph.wire import Checkpoint, Interrupt, Message, Origin, Path, Task
 from runwire.model import jsontext
 from runwire.model.a2ui.base import KINDS, OLD_KINDS
 from runwire.model.parts import OpenCall
@@ -30,6 +31,7 @@ class Translator:
         self._earlier = Earlier(history)
         self._history = history.messages[:] if history else []
         self.replies = Replies(self._earlier, writer.meter())
+        self.returned = Returned(writer, options)
         self.reads_state = False  # whether messages are also taken from the state, as the stream may lack them
         self.paused = False
         self._writer = writer
@@ -51,8 +53,15 @@ class Translator:
         busy = len(self.root.nodes) > self._cached
         return not busy and (self.paused or not self.root.stored.next)
 
-    def message(self, path: Path, message: Message, task: str | None = None) -> None:
-        self.replies.add(self.root.at(path), message, task or "")
+    def message(self, path: Path, message: Message, origin: Origin) -> None:
+        graph, task = self.root.at(path), origin.langgraph_checkpoint_ns or ""
+        is_piece = message.is_chunk and (not message.chunk_position or message.id in self.replies.streaming)
+        is_result = message.type == "tool" and task_id_of(task) not in self.returned.held
+        if not (origin.ls_model_type or is_piece or is_result) and task_id_of(task) in graph.nodes:
+            self.returned.held.setdefault(task_id_of(task), []).append((message, task))
+            return
+        for said in [*self.returned.held.pop(task_id_of(task), ()), (message, task)]:
+            self.replies.add(graph, *said)
 
     def task(self, path: Path, task: Task) -> list[OpenCall]:
         """A node's start or end. Returns the calls that it is about to run."""
@@ -60,6 +69,8 @@ class Translator:
         if task.triggers is not None:
             return graph.start(task).calls
         node = graph.nodes.get(task.id)
+        for said in self.returned.release(task):
+            self.replies.add(graph, *said)
         self._ask(graph, task.interrupts or [], node.call if node else None)
         self.replies.forget(graph, task.id, failed=bool(task.error))
         if task.error:
@@ -108,8 +119,7 @@ class Translator:
         if not path and graph.checkpoint is None:
             ours = self.replies.of_subgraphs
             self._shared = [ours[id] for said in messages if isinstance(id := said.get("id"), str) and id in ours]
-        hidden = (self._options.messages_key, *self._options.hidden_state)
-        kept = (key for key in table if key not in hidden and not key.startswith("__"))
+        kept = filter(self._options.shows, table)
         graph.writer.set_state({key: shown(table[key]) for key in kept if not _is_transcript(table[key])})
 
     def updates(self, path: Path, updates: dict[str, Any]) -> None:

@@ -57,6 +57,7 @@ class Origin(Wire):
     """Where a message was made."""
 
     langgraph_checkpoint_ns: str | None = None
+    ls_model_type: Any = None  # if a model made it, and not a node
 
 
 class Interrupt(Wire):
@@ -72,6 +73,7 @@ class Task(Wire):
     name: str = ""
     triggers: Any = None
     input: Any = None
+    result: Any = None
     error: Any = None
     interrupts: list[Interrupt] | None = None
 

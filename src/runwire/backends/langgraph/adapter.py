@@ -1,26 +1,28 @@
-"""A compiled LangGraph graph in the same process."""
-
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Any
 
 import msgspec
 from langchain_core.messages import AIMessageChunk, convert_to_messages
 from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.pregel import Pregel
 from langgraph.types import Command
-from pydantic import BaseModel
 
 from runwire.backends.adapter import Past
+from runwire.backends.langgraph.call import NotRun
+from runwire.backends.langgraph.gate import Gate
+from runwire.backends.langgraph.hook import guarding
+from runwire.backends.langgraph.journal import Journal
+from runwire.backends.langgraph.plain import plain
 from runwire.backends.outgoing import merged
 from runwire.backends.settings import ConfigError, imported, read
 from runwire.dialects.langgraph import position, turn, wire
 from runwire.dialects.langgraph.lookup import Lookup
 from runwire.dialects.langgraph.options import GraphOptions
 from runwire.dialects.langgraph.translator import Translator
-from runwire.model import jsontext
 from runwire.model.errors import RunFailure
-from runwire.model.request import Request
+from runwire.model.request import Request, Rule
 from runwire.model.writer import Writer
 
 Json = dict[str, Any]
@@ -30,10 +32,21 @@ _MODES = ["messages", "tasks", "checkpoints", "values", "updates", "custom", "to
 
 
 class LangGraph:
+    obeys_rules = True
+
     def __init__(
-        self, graph: Any, *, prepare: Prepare | str | None = None, resume: bool = False, **options: Any
+        self,
+        graph: Any,
+        *,
+        prepare: Prepare | str | None = None,
+        resume: bool = False,
+        attachment_urls: bool = False,
+        **options: Any,
     ) -> None:
-        """`prepare` may give a run's `input`, `config` and `context`. With `resume`, a run outlives a restart."""
+        """`prepare` may give a run's `input`, `config` and `context`. With `resume`, a run outlives a restart.
+
+        `attachment_urls` says that the graph's models pass a link on to their provider, and do not download it.
+        """
         if not hasattr(graph, "astream"):
             raise ConfigError("the graph is not compiled. Give what its compile() returns.")
         if resume and not isinstance(graph.checkpointer, BaseCheckpointSaver):
@@ -41,7 +54,19 @@ class LangGraph:
         self._graph = graph
         self._prepare = imported(prepare) if isinstance(prepare, str) else prepare
         self._resumes = resume
+        self._takes_urls = attachment_urls
         self._options = read(options, GraphOptions, "options")
+
+    def check_rules(self, rules: Mapping[str, Rule]) -> None:
+        guarded = [pattern for pattern, rule in rules.items() if rule != "allow"]
+        for name, inner in self._graph.get_subgraphs(recurse=True) if guarded else ():
+            if not isinstance(inner, Pregel):
+                raise ConfigError(
+                    f"the graph's node {name!r} runs its tools on a server, so the rule for {guarded[0]!r} "
+                    "cannot be enforced. Ask for approval in that graph."
+                )
+        if not self._remembers and (asking := [pattern for pattern in guarded if rules[pattern] == "ask"]):
+            raise ConfigError(f"to ask about {asking[0]!r}, the graph must be compiled with a checkpointer.")
 
     async def generate(self, request: Request, writer: Writer) -> None:
         planned = await self._plan(request, writer)
@@ -89,7 +114,7 @@ class LangGraph:
         return [
             wire.Stored(
                 wire.Address(state.config["configurable"]["checkpoint_id"]),
-                tuple(msgspec.convert(_plain(task._asdict()), wire.PlannedTask) for task in state.tasks),
+                tuple(msgspec.convert(plain(task._asdict()), wire.PlannedTask) for task in state.tasks),
             )
             async for state in self._graph.aget_state_history(config, limit=wanted.limit)
         ]
@@ -106,6 +131,8 @@ class LangGraph:
         config = merged({"configurable": turn.configurable(request)}, dict(given.get("config") or {}))
         config["configurable"] |= _address(planned.thread, planned.checkpoint)
         config["configurable"] |= {"checkpoint_map": planned.inner} if planned.inner else {}
+        journal = await self._journal(request, writer, planned)
+        gate = Gate(request, planned.thread, self._options.messages_key, translator.replies.refusals, journal)
         parts = self._graph.astream(
             self._input(planned, given),
             config,
@@ -115,28 +142,56 @@ class LangGraph:
             output_keys=self._graph.output_channels,
             durability="sync" if self._resumes else None,
         )
-        streaming = translator.replies.streaming
-        async with aclosing(parts):
-            async for path, mode, data in parts:
-                if mode == "messages" and _is_only_text(chunk := data[0]) and (reply := streaming.get(chunk.id)):
-                    reply.text(chunk.content)
-                else:
-                    _translate(translator, path, mode, data)
-                if writer.full:
-                    await writer.drain()
+        try:
+            with guarding(gate, config):
+                await _read(parts, writer, translator, journal)
+        except NotRun as refusal:
+            raise RunFailure("agent_error", str(refusal)) from None
+        if journal and writer.asking:
+            await journal.save(writer)
         if writer.asking and not self._remembers:
             raise RunFailure(
                 "needs_checkpointer", "The graph asked a question, and has no checkpointer to resume from."
             )
         translator.finish()
 
+    async def _journal(self, request: Request, writer: Writer, planned: turn.Turn) -> Journal | None:
+        if not (self._remembers and "ask" in request.rules.values()):
+            return None
+        journal = Journal(self._graph.checkpointer, planned.thread)
+        if planned.resume not in (None, turn.NO_ANSWER) and not request.is_variant:
+            await journal.load(request, writer)
+        return journal
+
     def _input(self, planned: turn.Turn, given: Json) -> Any:
+        key = self._options.messages_key
+        for said in (planned.input or planned.update or {}).get(key, ()) if not self._takes_urls else ():
+            if isinstance(said["content"], list):
+                said["content"] = [_without_url(part) for part in said["content"]]
         if planned.input is None:
             return Command(**planned.command) if planned.command else None
         if "input" in given:
             return given["input"]
-        key = self._options.messages_key
         return planned.input | {key: convert_to_messages(planned.input[key])}
+
+
+async def _read(parts: Any, writer: Writer, translator: Translator, journal: Journal | None) -> None:
+    streaming = translator.replies.streaming
+    async with aclosing(parts):
+        async for path, mode, data in parts:
+            if mode == "messages" and _is_only_text(chunk := data[0]) and (reply := streaming.get(chunk.id)):
+                reply.text(chunk.content)
+            else:
+                _translate(translator, path, mode, data)
+                if journal and mode == "tasks" and "result" in data and not (data["interrupts"] or data["error"]):
+                    journal.forget(data["id"])
+            if writer.full:
+                await writer.drain()
+
+
+def _without_url(part: Json) -> Json:
+    """Some of LangChain's models download an attachment themselves, which would be from this process."""
+    return {"type": "text", "text": f"[The user attached this link: {part['url']}]"} if "url" in part else part
 
 
 def _address(thread: str, checkpoint: str | None) -> Json:
@@ -155,54 +210,23 @@ def _translate(translator: Translator, path: wire.Path, mode: str, data: Any) ->
     match mode:
         case "messages":
             message = msgspec.convert(data[0], wire.Message, from_attributes=True)
-            message.content = _plain(message.content) if isinstance(message.content, list) else message.content
-            translator.message(path, message, data[1].get("langgraph_checkpoint_ns"))
+            message.content = plain(message.content) if isinstance(message.content, list) else message.content
+            translator.message(path, message, msgspec.convert(data[1], wire.Origin))
         case "tasks":
             error = repr(data["error"]) if data.get("error") else None
-            details = {"error": error, "interrupts": _plain(data.get("interrupts"))}
+            details = {"error": error, "interrupts": plain(data.get("interrupts"))}
+            details["result"] = plain(data.get("result")) if translator.returned.is_waiting else None
             translator.task(path, msgspec.convert(data | details, wire.Task))
         case "checkpoints":
             translator.checkpoint(path, msgspec.convert(data, wire.Checkpoint))
         case "values":
-            translator.values(path, _plain(data))
+            translator.values(path, plain(data))
         case "updates" if isinstance(data, dict):
             translator.updates(
-                path, _plain({key: data[key] for key in ("__interrupt__", "__metadata__") if key in data})
+                path, plain({key: data[key] for key in ("__interrupt__", "__metadata__") if key in data})
             )
         case "custom":
-            translator.custom(path, _plain(data))
+            translator.custom(path, plain(data))
         case "tools" if data["event"] in ("tool-started", "tool-output-delta"):
             if call := translator.root.at(path).writer.find_call(data["tool_call_id"]):
-                translator.running(call, _plain(data.get("delta")))
-
-
-def _plain(value: Any) -> Any:
-    """As a server would send it. A state may hold anything, and what has no JSON form is null."""
-    try:
-        return jsontext.ANY.decode(_encode(value))
-    except (UnicodeError, TypeError, RecursionError):
-        return _mended(value, ())
-
-
-def _mended(value: Any, within: tuple[int, ...]) -> Any:
-    """Slowly, for keys that are not text, broken characters and cycles."""
-    if id(value) in within or len(within) > jsontext.MAX_DEPTH:
-        return None
-    if isinstance(value, Mapping):
-        return {jsontext.whole(str(key)): _mended(item, (*within, id(value))) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_mended(item, (*within, id(value))) for item in value]
-    with suppress(UnicodeError, TypeError, RecursionError):
-        return jsontext.ANY.decode(_encode(jsontext.whole(value) if isinstance(value, str) else value))
-    return None
-
-
-def _unusual(value: Any) -> Any:
-    if isinstance(value, BaseModel):
-        return value.model_dump()
-    if isinstance(value, str):
-        return "".join(value)
-    return dict(value) if isinstance(value, Mapping) else None
-
-
-_encode = msgspec.json.Encoder(enc_hook=_unusual).encode
+                translator.running(call, plain(data.get("delta")))
