@@ -1,4 +1,4 @@
-"""What LangChain's and pydantic-ai's models and tools are given: links, masked text, and arguments with an objection."""
+"""What the frameworks' models and tools are given: links, masked text, and arguments with an objection."""
 
 import json
 
@@ -139,7 +139,7 @@ async def test_a_masked_thought_is_sent_unsigned(host, thought, signature):
 
     async def model(messages, _):
         seen.extend(part for message in messages for part in message.parts if isinstance(part, ai.ThinkingPart))
-        yield {0: DeltaThinkingPart(thought, signature="SIGNED")}
+        yield {0: DeltaThinkingPart(content=thought, signature="SIGNED")}
         yield "Done."
 
     client = await host(Agent(FunctionModel(stream_function=model)))

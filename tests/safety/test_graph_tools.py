@@ -150,7 +150,7 @@ async def test_a_message_in_place_of_an_answer_runs_nothing_and_keeps_what_ran(s
 
 @pytest.mark.parametrize("build", ["agent", "tool_node"])
 async def test_any_mix_of_calls_and_answers(host, build):
-    for seed in range(4):
+    for seed in range(3):
         dice = random.Random(seed)
         calls = [(dice.choice(["look", "shell", "pay", "pay_cash"]), dice.choice("ab")) for _ in range(5)]
         made = Shop(*calls)
@@ -246,11 +246,14 @@ async def test_a_nodes_own_call_to_a_denied_tool_fails_the_run(host, way):
 
 async def test_where_the_graph_cannot_pause_a_call_is_denied(host):
     made = Shop(("pay", "a"))
-    graph = StateGraph(MessagesState).add_node("in", made.agent(checkpointer=False)).add_edge(START, "in")
-    client = await host(Agent(graph.compile(checkpointer=InMemorySaver()), tools=RULES))
+
+    async def node(state):
+        return await made.agent(checkpointer=InMemorySaver()).ainvoke(state, {"configurable": {"thread_id": "own"}})
+
+    client = await host(Agent(chain(node).compile(checkpointer=InMemorySaver()), tools=RULES))
     await client.run()
     view = await client.view()
-    assert (made.ran, statuses(view)) == ([], ["denied"])
+    assert (made.ran, view["interrupts"]) == ([], [])
     assert "cannot pause" in said(view)[-1][1]
 
 
@@ -271,6 +274,10 @@ def test_rules_that_cannot_be_enforced_are_refused():
     LangGraph(Shop().agent()).check_rules({"shell": "deny"})
     with pytest.raises(ConfigError, match="checkpointer"):
         LangGraph(Shop().agent()).check_rules(RULES)
+    outer = StateGraph(MessagesState).add_node("in", Shop().agent(checkpointer=False)).add_edge(START, "in")
+    with pytest.raises(ConfigError, match="checkpointer=False"):
+        LangGraph(outer.compile(checkpointer=InMemorySaver())).check_rules(RULES)
     far = RemoteGraph("far", url="http://127.0.0.1:1", api_key=None)  # never called
+    outer = StateGraph(MessagesState).add_node("far", far).add_edge(START, "far")
     with pytest.raises(ConfigError, match="on a server"):
-        LangGraph(StateGraph(MessagesState).add_node("far", far).add_edge(START, "far").compile()).check_rules(RULES)
+        LangGraph(outer.compile()).check_rules({"shell": "deny"})

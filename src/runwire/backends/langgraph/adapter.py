@@ -1,5 +1,5 @@
 import inspect
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import aclosing
 from typing import Any
 
@@ -59,14 +59,17 @@ class LangGraph:
 
     def check_rules(self, rules: Mapping[str, Rule]) -> None:
         guarded = [pattern for pattern, rule in rules.items() if rule != "allow"]
-        for name, inner in self._graph.get_subgraphs(recurse=True) if guarded else ():
+        asking = [pattern for pattern in guarded if rules[pattern] == "ask"]
+        if asking and not self._remembers:
+            raise ConfigError(f"to ask about {asking[0]!r}, the graph must be compiled with a checkpointer.")
+        for name, inner in _subgraphs(self._graph) if guarded else ():
             if not isinstance(inner, Pregel):
                 raise ConfigError(
                     f"the graph's node {name!r} runs its tools on a server, so the rule for {guarded[0]!r} "
                     "cannot be enforced. Ask for approval in that graph."
                 )
-        if not self._remembers and (asking := [pattern for pattern in guarded if rules[pattern] == "ask"]):
-            raise ConfigError(f"to ask about {asking[0]!r}, the graph must be compiled with a checkpointer.")
+            if asking and inner.checkpointer is False:
+                raise ConfigError(f"to ask about {asking[0]!r}, the subgraph {name!r} cannot have checkpointer=False.")
 
     async def generate(self, request: Request, writer: Writer) -> None:
         planned = await self._plan(request, writer)
@@ -187,6 +190,15 @@ async def _read(parts: Any, writer: Writer, translator: Translator, journal: Jou
                     journal.forget(data["id"])
             if writer.full:
                 await writer.drain()
+
+
+def _subgraphs(graph: Pregel[Any]) -> Iterator[tuple[str, Any]]:
+    """`get_subgraphs` leaves out those that keep no checkpoints."""
+    for name, node in graph.nodes.items():
+        for inner in node.subgraphs or [each for each in [node.bound] if isinstance(each, Pregel)]:
+            yield name, inner
+            if isinstance(inner, Pregel):
+                yield from _subgraphs(inner)
 
 
 def _without_url(part: Json) -> Json:

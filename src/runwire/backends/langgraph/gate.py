@@ -68,7 +68,7 @@ class Gate:
         call.refuse(words)
 
     def _can_pause(self, call: Call) -> bool:
-        """Not in a subgraph that has no checkpointer, or a thread of its own."""
+        """Not in a graph that a node runs on a thread of its own."""
         return bool(call.place.get("__pregel_checkpointer")) and call.place.get("thread_id") == self._thread
 
     def _claim(self, call: Call) -> str | None:

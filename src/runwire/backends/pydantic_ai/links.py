@@ -24,7 +24,7 @@ def attachment(url: str, media_type: str) -> ai.UserContent:
     return ai.TextContent(f"[The user attached this link: {url}]", metadata={_KEY: [url, media_type]})
 
 
-def restored(messages: list[ai.ModelMessage], model: Model) -> list[ai.ModelMessage]:
+def restored(messages: list[Any], model: Model) -> list[ai.ModelMessage]:
     kind = type(model)
     passed = _PASSED_ON.get(kind.__name__, ()) if kind.__module__.startswith("pydantic_ai.") else ()
 
