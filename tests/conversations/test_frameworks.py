@@ -4,6 +4,7 @@ import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 
 from runwire import Agent, Remote
+from runwire.backends.langgraph import LangGraph
 from tests.backends import langgraph_graphs as graphs
 from tests.backends.test_langgraph import graph, notes, server, until  # noqa: F401
 from tests.backends.test_pydantic_ai import Script, calls, keeper, reach  # noqa: F401
@@ -43,7 +44,7 @@ async def stopped_at_gate(client, started, folder):
 
 @pytest.mark.parametrize("name", ["steps", "inner_steps"])
 async def test_a_stopped_graph_goes_on_from_its_checkpoint(graph, tmp_path, name):
-    client = await graph(name)
+    client = await graph(name, shown_state=["turns"])
     async with client.live(str(tmp_path), runId="r") as feed:
         await feed.until_text("second")
     await client.cancel("r")
@@ -56,7 +57,7 @@ async def test_a_stopped_graph_goes_on_from_its_checkpoint(graph, tmp_path, name
 @pytest.mark.parametrize("name", ["steps", "inner_steps"])
 async def test_a_graph_is_retried_from_the_checkpoint_of_any_message(graph, tmp_path, name):
     (tmp_path / "open").touch()
-    client = await graph(name)
+    client = await graph(name, shown_state=["turns"])
     await client.run(str(tmp_path), runId="r")
     _, first, second, _ = (message["id"] for message in (await client.view())["messages"])
     for point, firsts, seconds in ((second, 1, 1), (first, 1, 2), (None, 2, 3)):
@@ -66,7 +67,7 @@ async def test_a_graph_is_retried_from_the_checkpoint_of_any_message(graph, tmp_
 
 
 async def test_an_edit_goes_back_in_a_graphs_own_history(graph):
-    client = await graph("chat")
+    client = await graph("chat", shown_state=["turns"])
     for n in "123":
         await client.run(n, runId=f"r{n}")
     view = await client.settled(await client.retry("r2", input="two"))
@@ -208,9 +209,10 @@ async def test_a_graph_keeps_its_state_over_a_turn_of_another_backend(request, h
     async def other(run):
         return "other"
 
-    chat = graphs.chat(checkpointer=InMemorySaver())
+    options = {"shown_state": ["turns"]}
+    chat = LangGraph(graphs.chat(checkpointer=InMemorySaver()), **options)
     if where == "server":
-        chat = Remote(dialect="langgraph", url=request.getfixturevalue("server"), model="chat")
+        chat = Remote(dialect="langgraph", url=request.getfixturevalue("server"), model="chat", options=options)
     client = await host(Agent(chat, other_backends={"other": other}))
     for n in "123":
         await client.run(n, runId=n)

@@ -19,12 +19,13 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 from runwire.backends.langgraph import LangGraph
 from runwire.backends.pydantic_ai import delegate
-from runwire.dialects.langgraph.masked import could_be
+from runwire.model.placeholders import could_be
 from runwire.model.request import Request
 from tests.backends.langgraph_graphs import Stub, chain
 from tests.support.gateway import said
 
 KEY = "sk-" + "a1B2" * 10
+NOT_RUN = "The call was not run, because masking changed its arguments"
 
 
 @pytest.fixture
@@ -106,16 +107,17 @@ def caller(name, to):
 
 @pytest.mark.parametrize("way", ["plain", "approval", "edit", "subagent", "output function"])
 async def test_an_objection_stops_a_pydantic_ai_tool(host, monkeypatch, way):
-    monkeypatch.setattr(Request, "objection", lambda _, __, arguments: "No." if arguments == {"to": "x"} else None)
+    if way == "edit":  # an edit that masking would change is refused before it gets here
+        monkeypatch.setattr(Request, "objection", lambda _, __, given: NOT_RUN if given == {"to": "x"} else None)
     ran = []
 
     def send(to: str):
         ran.append(to)
 
     if way == "output function":
-        agent = Agent(caller("final_result", "x"), output_type=[send, str])
+        agent = Agent(caller("final_result", KEY), output_type=[send, str])
     else:
-        agent = inner = Agent(caller("send", "a" if way == "edit" else "x"))
+        agent = inner = Agent(caller("send", "a" if way == "edit" else KEY))
         agent.tool_plain(send, requires_approval=way in ("approval", "edit"))
     if way == "subagent":
         agent = Agent(caller("hand_over", "a"))
@@ -130,10 +132,10 @@ async def test_an_objection_stops_a_pydantic_ai_tool(host, monkeypatch, way):
         edit = {"approved": True, "arguments": {"to": "x"}}
         view = await client.settled(await client.answer(view["interrupts"][0]["id"], edit))
     assert (ran, view["toolCalls"][-1]["status"], view["runs"][-1]["status"]) == ([], "failure", "complete")
-    assert said(view)[-1][1].startswith("No.")
+    assert said(view)[-1][1].startswith(NOT_RUN)
 
 
-@pytest.mark.parametrize(("thought", "signature"), [("Plain.", "SIGNED"), ("It is [masked:secret].", None)])
+@pytest.mark.parametrize(("thought", "signature"), [("Plain.", "SIGNED"), (f"It is {KEY}.", None)])
 async def test_a_masked_thought_is_sent_unsigned(host, thought, signature):
     seen = []
 
@@ -145,12 +147,12 @@ async def test_a_masked_thought_is_sent_unsigned(host, thought, signature):
     client = await host(Agent(FunctionModel(stream_function=model)))
     await client.run()
     await client.run()
-    assert [(part.content, part.signature) for part in seen] == [(thought, signature)]
+    assert [(part.content, part.signature) for part in seen] == [(thought.replace(KEY, "[masked:secret]"), signature)]
 
 
-@pytest.mark.parametrize(("again", "count"), [("Use ann@example.com now.", 1), ("Use ann@example.com later.", 2)])
+@pytest.mark.parametrize(("again", "count"), [(f"Use {KEY} now.", 1), (f"Use {KEY} later.", 2)])
 async def test_a_node_that_repeats_masked_words_is_not_logged_twice(host, again, count):
-    words = iter(["Use [masked:email] now.", again])
+    words = iter([f"Use {KEY} now.", again])
 
     async def node(_):
         await Stub(script=lambda _: [next(words)]).ainvoke("go")

@@ -18,7 +18,7 @@ from langgraph.prebuilt import ToolNode, create_react_agent, tools_condition
 from langgraph.pregel.remote import RemoteGraph
 from langgraph.types import interrupt
 
-from runwire import Agent
+from runwire import Agent, Runwire
 from runwire.backends.langgraph import LangGraph
 from runwire.backends.settings import ConfigError
 from runwire.model.request import Request
@@ -29,6 +29,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:create_react_agent")
 
 RULES = {"pay*": "ask", "shell": "deny"}
 YES = {"approved": True}
+KEY = "sk-" + "a1B2" * 10
 
 
 class Shop:
@@ -163,9 +164,29 @@ async def test_any_mix_of_calls_and_answers(host, build):
         assert statuses(view) == ["success" if call in allowed else "denied" for call in view["toolCalls"]]
 
 
-async def test_an_objection_stops_a_call_and_an_edit(shop, monkeypatch):
+async def test_a_tool_does_not_run_on_a_secret_or_its_placeholder(shop):
+    ran, client = await shop(("look", KEY), ("pay", KEY), ("look", "[masked:secret]"))
+    await client.run()
+    view = await client.view()
+    assert (ran, statuses(view), view["interrupts"]) == ([], ["failure"] * 3, [])
+    assert said(view)[-1][1].count("masking changed its arguments") == 3
+
+
+@pytest.mark.parametrize("build", ["agent", "tool_node"])
+async def test_an_exempt_tools_secret_reaches_it_and_its_result_is_masked(host, build):
+    made = Shop(("look", KEY), ("pay", KEY))
+    graph = getattr(made, build)(checkpointer=InMemorySaver())
+    client = await host(Agent(graph, tools=RULES, unmasked={"pay": ["secret"], "look": ["secret"]}))
+    await client.run()
+    view = await answer_all(client, lambda asked: YES | {"arguments": asked["data"]["arguments"]})
+    assert made.ran == [f"look {KEY}", f"pay {KEY}"]
+    assert said(view)[-1][1] == "paid [masked:secret]|saw [masked:secret]"
+
+
+async def test_an_objection_stops_a_call_and_an_edit(host, monkeypatch):
     monkeypatch.setattr(Request, "objection", lambda _, __, arguments: "No." if arguments == {"to": "x"} else None)
-    ran, client = await shop(("look", "x"), ("pay", "x"), ("pay", "a"))
+    made = Shop(("look", "x"), ("pay", "x"), ("pay", "a"))
+    ran, client = made.ran, await host(Agent(made.agent(checkpointer=InMemorySaver()), tools=RULES))
     await client.run()
     view = await answer_all(client, lambda _: YES | {"arguments": {"to": "x"}})
     assert (ran, statuses(view), said(view)[-1][1]) == ([], ["failure"] * 3, "No.|No.|No.")
@@ -271,9 +292,9 @@ async def test_rules_follow_a_graph_that_a_function_relays(host):
 
 
 def test_rules_that_cannot_be_enforced_are_refused():
-    LangGraph(Shop().agent()).check_rules({"shell": "deny"})
     with pytest.raises(ConfigError, match="checkpointer"):
-        LangGraph(Shop().agent()).check_rules(RULES)
+        Runwire(Agent(Shop().agent(), roles={"guest": {"tools": RULES}}), identify=None)
+    LangGraph(Shop().agent()).check_rules({"shell": "deny"})
     outer = StateGraph(MessagesState).add_node("in", Shop().agent(checkpointer=False)).add_edge(START, "in")
     with pytest.raises(ConfigError, match="checkpointer=False"):
         LangGraph(outer.compile(checkpointer=InMemorySaver())).check_rules(RULES)

@@ -9,11 +9,11 @@ from pydantic_ai import messages as ai
 
 from runwire.backends.function.journal import digest
 from runwire.backends.pydantic_ai import kept, links
-from runwire.dialects.langgraph.masked import MARK
 from runwire.dialects.prompt import NOT_RUN, result_of
 from runwire.dialects.transcript import Transcript
 from runwire.model import jsontext
 from runwire.model.media import media_type_of
+from runwire.model.placeholders import MARK
 from runwire.model.request import Request
 from runwire.model.view import Block, Message, ToolCall
 

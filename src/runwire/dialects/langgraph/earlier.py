@@ -3,7 +3,7 @@
 import hashlib
 from collections import defaultdict
 
-from runwire.dialects.langgraph.masked import MARK, could_be
+from runwire.model.placeholders import MARK, could_be
 from runwire.model.view import Message, ToolCall, View
 
 

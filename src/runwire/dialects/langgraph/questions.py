@@ -3,11 +3,11 @@
 from typing import Any
 
 from runwire.dialects.langgraph.content import shown
-from runwire.dialects.langgraph.masked import could_be
 from runwire.dialects.langgraph.wire import Interrupt
 from runwire.model import view
 from runwire.model.jsontext import as_text
 from runwire.model.parts import OpenCall
+from runwire.model.placeholders import could_be
 from runwire.model.request import Request
 from runwire.model.writer import Writer
 

@@ -1,4 +1,4 @@
-"""Comparing what a graph says again with the log's copy, which may have been masked."""
+"""Comparing what a backend says again with the log's copy, which may have been masked."""
 
 import re
 
