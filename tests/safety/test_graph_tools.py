@@ -245,6 +245,21 @@ async def test_tools_that_ask_or_run_agents_keep_their_own_answers(host):
     assert [each.ran for each in shops.values()] == [["pay a"], ["pay b"]]
 
 
+async def test_parallel_agents_in_one_node_each_get_their_approval(host):
+    outer, shops = Shop(("hire", "a"), ("hire", "b")), {"a": Shop(("pay", "a")), "b": Shop(("look", "b"), ("pay", "b"))}
+
+    @tool(description="Runs an agent that needs approval.")
+    async def hire(to: str):
+        return (await shops[to].tool_node().ainvoke({"messages": [("user", "go")]}))["messages"][-1].text
+
+    outer.tools = {"hire": hire}
+    client = await host(Agent(outer.tool_node(checkpointer=InMemorySaver()), tools=RULES))
+    await client.run()
+    view = await answer_all(client, lambda _: YES)
+    assert [sorted(each.ran) for each in shops.values()] == [["pay a"], ["look b", "pay b"]]
+    assert (said(view)[-1][1], statuses(view)) == ("paid a|paid b|saw b", ["success"] * 5)
+
+
 @pytest.mark.parametrize("way", ["invoke", "run", "own config", "bare thread"])
 async def test_a_nodes_own_call_to_a_denied_tool_fails_the_run(host, way):
     made = Shop()
