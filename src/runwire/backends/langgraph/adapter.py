@@ -149,7 +149,7 @@ class LangGraph:
             with guarding(gate, config):
                 await _read(parts, writer, translator, journal)
         except NotRun as refusal:
-            raise RunFailure("agent_error", str(refusal)) from None
+            raise RunFailure("tool_denied", str(refusal)) from None
         if journal and writer.asking:
             await journal.save(writer)
         if writer.asking and not self._remembers:
