@@ -27,6 +27,8 @@ from runwire.server.direct import DirectHttp
 from runwire.store.log import Log
 from runwire.store.sqlite import SqliteStore
 from tests.conversations.helpers import until
+from tests.frontends.backends import KINDS, Mind
+from tests.frontends.backends import backend as real_backend
 from tests.frontends.tabs import FRONTENDS, Tab
 from tests.safety.access import AGENT, GRAPH, MODES, by, channels, ends_run, identify, readings, served
 from tests.support.ag_ui import Page, user
@@ -124,6 +126,7 @@ class Secretive:
     def __init__(self, seed=0):
         self.random = random.Random(seed)
         self.requests = []
+        self.between = None  # awaited between two commits
 
     async def generate(self, request, writer):
         self.requests.append(deepcopy(request.history))
@@ -139,6 +142,7 @@ class Secretive:
             for _ in deed(writer):
                 if self.random.random() < 0.6:
                     await writer.outbox.drain()
+                    await (self.between() if self.between else asyncio.sleep(0))
         if request.text == "ask":
             for asker in (writer, writer.subagent("spy", "1")):
                 call = asker.call("pay" if asker is writer else "wire", executor="agent")
@@ -214,6 +218,35 @@ async def test_no_marker_by_any_route_from_any_cursor(tmp_path, seed):
             assert "Run pay?" in (await get("POST", "/openai/v1/chat/completions", body)).text
         await until(lambda: len(notices) == 6)
         assert MARK not in json.dumps([events, graph.events, notices])
+
+
+async def test_a_reader_that_joins_in_mid_block_or_mid_call_gets_no_marker(tmp_path, cleanup):
+    backend, joined = Secretive(2), []
+    streams = [reading for reading in readings("r") if re.search("follow|ag-ui|connect|stream", reading[1])]
+
+    async def join():
+        for method, path, body in backend.random.sample(streams, 3):
+            joined.append(await cleanup.enter_async_context(server.stream(method, path, json=body)))
+
+    server = await cleanup.enter_async_context(served(guarded(backend), tmp_path))
+    backend.between = join
+    assert (await server.run("go", runId="r"))[-1]["status"] == "complete"
+    assert len(joined) > 20
+    for feed in joined:
+        text = (await feed.response.aread()).decode()
+        assert (MARK in text, "Done." in text or "values" in str(feed.response.url)) == (False, True), feed.response.url
+
+
+@pytest.mark.parametrize("kind", KINDS[1:])
+async def test_a_real_agents_calls_are_hidden_and_still_run(kind, tmp_path, upstream, cleanup):
+    mind = Mind()
+    agent = guarded(await real_backend(kind, mind, upstream, cleanup), ["arguments:*", "result:*"])
+    async with served(agent, tmp_path) as server:
+        await server.run("pay")
+        await server.answer((await server.view())["interrupts"][0]["id"], {"approved": True})
+        events, view = await server.events(after=0), await server.view()
+    assert (mind.ran, said(view)[-1]) == ([["pay", {"shelf": 1}]], ("assistant", "got paid"))
+    assert not re.search('shelf|"result"', json.dumps([events, view]))
 
 
 async def test_rules_hold_after_snapshots_and_cover_old_threads(tmp_path):
