@@ -6,13 +6,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from runwire.model.request import Start
+from runwire.model.view import EDITS
 from runwire.policy import hidden_state
 from runwire.runtime.agent import Agent
 from runwire.runtime.plan import Plan
 from runwire.runtime.sight import Sight, hidden_from
 from runwire.runtime.thread import Thread
-
-_EDITS = ("arguments", "editedArgs")
 
 
 def with_hidden_state(start: Start, planned: Plan, thread: Thread, agents: Mapping[str, Agent]) -> Start:
@@ -41,4 +40,4 @@ async def without_blank_edits(start: Start, sight: Sight) -> Start:
 def _without_blanks(answer: Any) -> Any:
     if not isinstance(answer, dict):
         return answer
-    return {key: value for key, value in answer.items() if not (key in _EDITS and value == {})}
+    return {key: value for key, value in answer.items() if not (key in EDITS and value == {})}
