@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+from contextlib import nullcontext
 
+import httpx
 import pytest
 from websockets.asyncio.client import connect
 
@@ -164,7 +166,10 @@ async def test_a_guests_streams_end_with_its_right_to_read(server, how):
             (await server.http.post("/v1/threads/t/runs", json=body, headers=by("ada@acme+staff"))).raise_for_status()
             assert await listed(server, by("bob@acme+staff"), scope="shared") == ["t"]
             assert [await status(server, who) for who in (by("bob@acme+staff"), OPERATOR, {})] == [200] * 3
-        assert "later" not in json.dumps([await feed.until(None), await graph.until(None)])
+        for stream in (feed, graph):
+            with nullcontext() if how == "erased" else pytest.raises(httpx.RemoteProtocolError):
+                await stream.until(None)
+            assert "later" not in json.dumps(stream.events)
         assert "unknown_thread" in json.dumps(await heard(ws, "ended"))
     assert (await status(server, BOB), await listed(server, BOB, scope="shared")) == (404, [])
 

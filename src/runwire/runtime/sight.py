@@ -40,16 +40,12 @@ class Sight:
         return self._standing == "owner"
 
     @property
-    def holds(self) -> bool:
-        """A share may be taken back, and a thread that was empty may have become someone else's."""
-        return self._standing == "operator" or standing_of(self.caller, self.thread, self._agents) == self._standing
-
-    @property
     def rules(self) -> dict[str, Hidden]:
         return hidden_from(self.caller, self.thread.agents, self._agents)
 
     def check(self) -> None:
-        if not self.holds:
+        """A share may be taken back, and a thread that was empty may have become someone else's."""
+        if self._standing not in ("operator", standing_of(self.caller, self.thread, self._agents)):
             raise self.thread.unknown()
         self.thread.check_not_erased()
 
@@ -71,7 +67,7 @@ class Sight:
 
 
 class Follower(Reader):
-    """A reader of what one caller sees. It ends when the caller may read no more."""
+    """A reader of what one caller sees. It raises `Problem` once the caller may read no more, which is no ending."""
 
     __slots__ = ("_revision", "_sight", "_veil")
 
@@ -84,24 +80,19 @@ class Follower(Reader):
         self._revision = -1  # of the thread, when the veil was made
 
     async def next(self, push: Push | None = None) -> list[Event] | None:
-        if self._revision != self._thread.revision and not await self._look_again(self.cursor):
-            return None
+        if self._revision != self._thread.revision and not self._thread.erased:
+            await self._look_again(self.cursor)
         events = await super().next(partial(_push_through, self._veil, push) if self._veil and push else push)
         if not events:
             return events
         if self._revision != self._thread.revision:
-            before = next((event.seq - 1 for event in events if event.seq), self.cursor)
-            if not await self._look_again(before):
-                self.cursor = before
-                return None
+            await self._look_again(next((event.seq - 1 for event in events if event.seq), self.cursor))
         return self._veil.apply(events) if self._veil else events
 
-    async def _look_again(self, cursor: int) -> bool:
+    async def _look_again(self, cursor: int) -> None:
         while self._revision != (revision := self._thread.revision):
-            if self._thread.erased or not self._sight.holds:
-                return False
+            self._sight.check()
             self._veil, self._revision = await self._sight.veil_at(cursor), revision
-        return True
 
 
 def _push_through(veil: Veil, push: Push, events: list[Event], shared: Encodings) -> bool:
