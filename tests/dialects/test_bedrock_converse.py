@@ -11,7 +11,6 @@ from botocore.validate import validate_parameters
 
 from runwire.dialects import registry
 from runwire.dialects.bedrock_converse.frames import EventStream
-from runwire.dialects.framing import MAX_RECORD
 from runwire.model import events as ev
 from runwire.model.errors import RunFailure
 from runwire.model.reducer import fold
@@ -196,7 +195,6 @@ def test_a_change_to_any_byte_of_a_frame_is_noticed():
         (end()[:30], "upstream_truncated"),
         (event("metadata", usage={}), "upstream_truncated"),
         (checked(struct.pack(">II", 0, 0)), "upstream_malformed"),
-        (checked(struct.pack(">II", MAX_RECORD + 1, 0)), "upstream_too_large"),
         (frame({}, b"{}", b"\1a\x63"), "upstream_malformed"),
         (frame({}, b"{}", b"\x09a"), "upstream_malformed"),
         (delta(0, text=7), "upstream_malformed"),

@@ -6,10 +6,13 @@ from collections.abc import Awaitable, Callable, Iterator
 import click
 import msgspec
 
-from runwire.model import jsontext
+from runwire.model import jsontext, sizes
 from runwire.model.events import EVENT, Event, encode_lines
 from runwire.model.grammar import Grammar, GrammarError
+from runwire.model.patches import BAD_PATCH
+from runwire.model.reducer import fold
 from runwire.model.request import Id
+from runwire.model.tree import Tree
 from runwire.protocols import sse
 from runwire.store.base import StoreError
 from runwire.store.log import Log
@@ -32,7 +35,7 @@ def export(store: str, thread_ids: tuple[str, ...]) -> None:
 
 
 def import_(store: str, files: tuple[str, ...]) -> None:
-    threads = _read_threads(files)
+    threads = read_threads(files)
 
     async def add(log: Log) -> None:
         new = [events for thread_id, events in threads.items() if not await _already_has(log, thread_id, events)]
@@ -43,7 +46,8 @@ def import_(store: str, files: tuple[str, ...]) -> None:
     _with_log(store, add, read_only=False)
 
 
-def _read_threads(files: tuple[str, ...]) -> dict[str, list[Event]]:
+@sizes.unlimited()
+def read_threads(files: tuple[str, ...]) -> dict[str, list[Event]]:
     threads: dict[str, list[Event]] = {}
     grammars: dict[str, Grammar] = {}
     for file in files:
@@ -61,7 +65,21 @@ def _read_threads(files: tuple[str, ...]) -> dict[str, list[Event]]:
             empty = False
         if empty:
             raise click.ClickException(f"{file} holds no events. Nothing was imported.")
+    for thread_id, events in threads.items():
+        _check_branches(thread_id, Tree(events))
     return threads
+
+
+def _check_branches(thread_id: str, tree: Tree) -> None:
+    """The grammar reads a log from top to bottom. A view reads one branch of it, whose patches must apply too."""
+    for run_id in (run_id for run_id in tree.starts if not tree.children(run_id)):
+        try:
+            view = fold(tree.branch(run_id))
+            for state in (view.state, *(subagent.state for subagent in view.subagents)):
+                jsontext.storable(state, jsontext.EVENT_DEPTH)
+        except (*BAD_PATCH, msgspec.DecodeError) as error:
+            place = f"In the thread {thread_id!r}, the branch that ends in the run {run_id!r}"
+            raise click.ClickException(f"{place} cannot be read: {error}. Nothing was imported.") from None
 
 
 def _lines(file: str) -> Iterator[tuple[int, str]]:

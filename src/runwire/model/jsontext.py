@@ -5,11 +5,18 @@ from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
+from runwire.model import sizes
+
 T = TypeVar("T")
 
 MAX_DEPTH = 128  # of a value from outside
 EVENT_DEPTH = MAX_DEPTH + 8  # of an event, which wraps such a value
 _TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} deep"
+
+
+class TooManyValues(msgspec.DecodeError):
+    pass
+
 
 ANY: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 encode = msgspec.json.Encoder().encode
@@ -26,7 +33,8 @@ def parse(data: bytes | str, decoder: msgspec.json.Decoder[T]) -> T:
     except (msgspec.DecodeError, UnicodeError) as error:
         # msgspec refuses a lone surrogate, which a producer that slices UTF-16 sends in good faith.
         try:
-            value = json.loads(data, parse_constant=_refuse_constant)
+            text = data if isinstance(data, str) else data.decode("utf-8-sig", "surrogatepass")  # and never UTF-16
+            value = json.loads(text, parse_constant=_refuse_constant)
         except (ValueError, RecursionError):
             raise msgspec.DecodeError(str(error)) from None
         typed: T = msgspec.convert(_map_strings(value, keep_values=True), decoder.type)
@@ -35,6 +43,8 @@ def parse(data: bytes | str, decoder: msgspec.json.Decoder[T]) -> T:
 
 def parse_storable(data: bytes | str, decoder: msgspec.json.Decoder[T], depth: int = MAX_DEPTH) -> T:
     """Like `parse`, for a value that is complete in itself, so that a half can never find its other half."""
+    if len(data) > sizes.SURELY_FEW and sizes.has_too_many_values(_as_bytes(data)):
+        raise TooManyValues(f"JSON has more than {sizes.MAX_VALUES:,} values")
     return decoder.decode(storable(parse(data, ANY), depth))
 
 
@@ -49,13 +59,18 @@ def storable(value: Any, depth: int = MAX_DEPTH) -> bytes:
         data = encode(value)
     except (UnicodeEncodeError, RecursionError):
         data = encode(_map_strings(value))
-    if data.count(b"[") + data.count(b"{") > depth:
-        _check_depth(parse(data, ANY), depth)
+    if data.count(b"[") + data.count(b"{") > depth and sizes.is_deeper(data, depth):
+        raise msgspec.DecodeError(_TOO_DEEP)
     return data
 
 
 def dumps(value: Any) -> str:
     return storable(value).decode()
+
+
+def copy(value: Any) -> Any:
+    """Of plain JSON that is storable. Many times as quick as `deepcopy`."""
+    return ANY.decode(encode(value))
 
 
 def same(left: Any, right: Any) -> bool:
@@ -68,14 +83,8 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else "" if value is None else dumps(value)
 
 
-def _check_depth(value: Any, depth: int) -> None:
-    level: list[Any] = [[value]]
-    for _ in range(depth + 1):
-        children = (item.values() if type(item) is dict else item for item in level)
-        level = [child for group in children for child in group if type(child) in (dict, list)]
-        if not level:
-            return
-    raise msgspec.DecodeError(_TOO_DEEP)
+def _as_bytes(data: bytes | str) -> bytes:
+    return data.encode(errors="replace") if isinstance(data, str) else data
 
 
 def _map_strings(value: Any, depth: int = 0, *, keep_values: bool = False) -> Any:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec import UNSET
 
+from runwire.model import jsontext, sizes
 from runwire.model.a2ui import data, old, old_components
 from runwire.model.a2ui.base import KINDS, OLD_KINDS, Json, invalid, message_of, named
 from runwire.model.a2ui.catalogs import Catalogs
@@ -27,6 +28,7 @@ _FORMS = {
     "surfaceUpdate": record("components", components=list_of(record("id component", id=STRING, component=OBJECT))),
     "dataModelUpdate": record("contents", path=STRING, contents={}),
 }
+MAX_REDRAWN = 16 << 20  # bytes of what surfaces already held that one run's messages may have logged again
 _ORIGINAL = "a2ui"  # the private key of a block that was converted
 
 
@@ -61,6 +63,7 @@ class Surfaces:
         self._assumed: set[str] = set()  # updated before they were created, so their catalog is a guess
         self._catalogs = Catalogs(catalogs)
         self._history = history
+        self._gaps = self._redrawn = 0
 
     def accept(self, message: Any) -> list[Json]:
         """A backend's message as checked v0.9 messages, which are also applied. Raises `RunFailure`."""
@@ -76,6 +79,9 @@ class Surfaces:
             accepted = self._convert(id, kind, body)
         else:
             accepted = [*self._assume(id), *self._update(id, kind, body)]
+        self._redrawn += max(0, len(jsontext.encode(accepted)) - 2 * len(jsontext.encode(message)))
+        if self._redrawn > MAX_REDRAWN and sizes.is_limited():
+            raise invalid(f"its messages have more than {MAX_REDRAWN >> 20} MiB of surfaces drawn again")
         for each in accepted:
             self._fold(*next(item for item in each.items() if item[0] != "version"))
         return accepted
@@ -132,7 +138,9 @@ class Surfaces:
     def _update(self, id: str, kind: str, body: Json, *, any_name: bool = False) -> list[Json]:
         surface = self.by_id.get(id) or Surface(self._catalogs.resolve(None), {}, {})
         if kind == "updateDataModel":
-            data.check(surface.data, data.parse(body.get("path", "")))
+            self._gaps += data.check(surface.data, data.parse(body.get("path", "")))
+            if self._gaps > data.MAX_GAPS and sizes.is_limited():
+                raise invalid(f"its updates leave more than {data.MAX_GAPS:,} empty places in lists")
             return [message_of(kind, id, **body)]
         components = []
         for sent in body["components"]:
