@@ -30,6 +30,7 @@ async def test_requests_just_under_and_far_over_the_rate(secured, monkeypatch):
     assert_problem(refused := await client.http.get("/v1/threads", headers=signed_in()), 429, "rate_limited")
     stock = await client.http.get("/openai/v1/models", headers=signed_in())
     assert (refused.headers["retry-after"], stock.status_code, stock.headers["retry-after"]) == ("2", 429, "2")
+    assert stock.headers["x-should-retry"] == "true"
     for other in (signed_in(tenant="south"), *(bearer(ENV["WEB_KEY"]) | {"X-Runwire-User": name} for name in "abc")):
         assert await statuses(5, other) == [200] * 5
     clock.monotonic = lambda: 2
@@ -90,8 +91,6 @@ async def test_streams_and_subscriptions_count_together_and_are_given_back(secur
         for route, body in STARTS:
             if route.endswith(("/langgraph/threads/{threadId}/runs", "/commands")):
                 continue  # these do not stream
-            if route.endswith(("/copilotkit", "/wait")):
-                continue
             refused = await client.http.request(**request_for(route, body, {"threadId": "new"}))
             assert (refused.status_code, refused.headers["retry-after"]) == (429, "1"), route
             assert_problem(await client.http.get("/v1/threads/new"), 404, "unknown_thread")

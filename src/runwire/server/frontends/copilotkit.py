@@ -119,6 +119,7 @@ class CopilotKit(AgUi):
         return Client(is_eager=True, rules=rules, basic_catalog=None if agent.catalogs else wire.BASIC_CATALOG)
 
     async def _start(self, request: Request, agent: str, caller: Caller, given: RunAgentInput) -> Response:
+        self.callers.hold_stream(request)
         if not self.runtime.agents[agent].catalogs:
             given.context = wire.without_a2ui_lessons(given.context)
         start = given.start(agent, caller)

@@ -77,6 +77,7 @@ class Runs(Routes):
 
     async def wait_for_run(self, request: Request) -> Response:
         """Start a run, and answer with the values at its end."""
+        self.callers.hold_stream(request)
         given, started, run_id = await self._begin(request)
         return await self._output(started.sight, run_id, given.on_disconnect == "cancel")
 

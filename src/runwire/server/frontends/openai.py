@@ -122,7 +122,7 @@ class OpenAi(Frontend):
 
 
 def _refuse(problem: Problem) -> Response:
-    """The SDK repeats a failed request by itself, which would run an agent again. Only a 503 has started nothing."""
+    """The SDK repeats a failed request by itself, which would run an agent again. These have started nothing."""
     response = json_response(error_body(problem.code, problem.detail, problem.status), problem.status)
-    response.headers["X-Should-Retry"] = "true" if problem.status == 503 else "false"
+    response.headers["X-Should-Retry"] = "true" if problem.status == 503 or problem.code == "rate_limited" else "false"
     return response
