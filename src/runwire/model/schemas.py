@@ -21,7 +21,7 @@ from runwire.model import jsontext
 
 Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError] | None]
 
-_FREE_STEPS, _STEPS_A_BYTE, MOST_STEPS = 5000, 2, 200_000
+_FREE_STEPS, _STEPS_A_BYTE, MOST_STEPS = 5000, 2, 100_000
 MOST_SECONDS = 2  # of CPU, for work that the steps misjudge. They come first, as their verdict is always the same
 _LONGEST_PATTERN = 10_000
 _MOST_MATCHING = 50_000_000  # a pattern's instructions times a text's characters: a match cannot be interrupted
