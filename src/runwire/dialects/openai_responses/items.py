@@ -7,6 +7,7 @@ import msgspec
 
 from runwire.dialects.openai_responses.wire import Annotation, Json, Part, Prose
 from runwire.model import jsontext
+from runwire.model.errors import RunFailure
 from runwire.model.parts import OpenBlock
 from runwire.model.writer import Writer
 
@@ -149,6 +150,8 @@ class ApprovalRequest(Opaque):
     def ask(self) -> None:
         if name := self.raw.get("name"):
             data = {"name": name, "server": self.raw.get("server_label"), "arguments": self.raw.get("arguments")}
+            if objection := self.writer.outbox.masking.objection(name, data["arguments"]):
+                raise RunFailure("arguments_masked", objection)  # the request goes back with the yes, as the log has it
             self.writer.ask("approval", message=f"Run {name}?", data=data, private={"block": self._block.id})
 
 

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from runwire.model import jsontext
 from runwire.model.errors import Problem
+from runwire.model.masking import Masking
 from runwire.model.request import Caller, File, Id, Image, Input, Media, Part, PastCall, Start, Text, Tool, ToolResult
 
 ASK = "ask_user"  # the tool as which a question is offered
@@ -103,7 +104,7 @@ class ChatRequest(Struct):
     tool_choice: Any = None
     response_format: Any = None
 
-    def start(self, agent: str, caller: Caller, thread_id: str | None, *, is_new: bool) -> Start:
+    def start(self, agent: str, caller: Caller, thread_id: str | None, masking: Masking, *, is_new: bool) -> Start:
         """With no thread named it is a new one, unless this turn has asked a question, whose id leads back to it."""
         said = [message for message in self.messages if message.role in ("user", "assistant", "tool")]
         if not said or said[-1].role == "assistant":
@@ -117,7 +118,7 @@ class ChatRequest(Struct):
         inputs = [given for message in said if (given := _input(message))]
         # A lone message may be all that a client ever sends, and then the same words again are a new turn.
         if (thread_id or asked_in) and (is_new or len(inputs) > 1):
-            _name_by_content(inputs, 0 if is_new and thread_id else _last_answered(inputs))
+            _name_by_content(inputs, 0 if is_new and thread_id else _last_answered(inputs), masking)
         system = [message.text for message in self.messages if message.role in ("system", "developer")]
         declared = [tool.function for tool in self.tools or () if self.tool_choice != "none"]
         return Start(
@@ -164,14 +165,18 @@ def _last_answered(inputs: list[Input]) -> int:
     return max((n for n, given in enumerate(inputs[:answer]) if given.role == "user"), default=0)
 
 
-def _name_by_content(inputs: list[Input], first: int) -> None:
+def _name_by_content(inputs: list[Input], first: int, masking: Masking) -> None:
     """These messages have no ids. With one made of all that leads up to it, a message shows its branch."""
+
+    def content(parts: list[Part]) -> bytes:
+        return jsontext.encode(masking.value(msgspec.to_builtins(parts)))  # a digest would give a short secret away
+
     so_far = hashlib.blake2b(digest_size=10)
     for n, given in enumerate(inputs):
-        so_far.update(jsontext.encode([part for part in given.parts if isinstance(part, Text | Media)]))
+        so_far.update(content([part for part in given.parts if isinstance(part, Text | Media)]))
         if n >= first and given.role != "assistant":
             own = so_far.copy()
-            own.update(jsontext.encode(given.parts) if given.role == "tool" else b"")
+            own.update(content(given.parts) if given.role == "tool" else b"")
             given.id = f"said-{own.hexdigest()}"
 
 

@@ -13,7 +13,7 @@ from runwire.model.events import Event, RunFinished
 from runwire.model.view import View
 from runwire.protocols.openai.encoder import Chunks, Completion, answered, error_body, error_of
 from runwire.protocols.openai.request import ChatRequest
-from runwire.runtime.agent import agents_for
+from runwire.runtime.agent import agents_for, masker_for
 from runwire.runtime.sight import Follower, Sight
 from runwire.server.frontends.base import Frontend
 from runwire.server.http import checked_id, disconnected, json_response, read_body
@@ -59,7 +59,13 @@ class OpenAi(Frontend):
         caller, given = await self.callers.of(request), await read_body(request, _REQUEST)
         agent, named = request.path_params.get("agent") or given.model or "default", request.headers.get("x-thread-id")
         known = await self.runtime.thread(checked_id(unquote(named)), caller, may_be_new=True) if named else None
-        start = given.start(agent, caller, known.id if known else None, is_new=not (known and known.seq))
+        start = given.start(
+            agent,
+            caller,
+            known.id if known else None,
+            masker_for(self.runtime.agents, agent, ""),
+            is_new=not (known and known.seq),
+        )
         started = await self.runtime.start(start)
         sight, run_id = started.sight, started.run_id
         if run_id is None:
