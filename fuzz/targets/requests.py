@@ -19,6 +19,7 @@ from runwire.dialects.base import Target
 from runwire.model import jsontext
 from runwire.model.errors import Problem, RunFailure
 from runwire.model.inputs import write_inputs
+from runwire.model.masking import UNMASKED
 from runwire.model.outbox import Outbox
 from runwire.model.request import Caller, Request, Start
 from runwire.model.tree import Tree
@@ -48,7 +49,10 @@ _STARTS: dict[str, tuple[Any, Callable[[Any, Tree], Start | None]]] = {
     "native": (native.StartRun, lambda given, _: given.start("thread", ANYONE)),
     "ag-ui": (RunAgentInput, lambda given, _: given.start("agent", ANYONE)),
     "vercel-ui": (vercel_ui.ChatRequest, lambda given, _: given.start("agent", ANYONE)),
-    "openai": (openai.ChatRequest, lambda given, tree: given.start("agent", ANYONE, "thread", is_new=not tree.seq)),
+    "openai": (
+        openai.ChatRequest,
+        lambda given, tree: given.start("agent", ANYONE, "thread", UNMASKED, is_new=not tree.seq),
+    ),
     "langgraph": (RunRequest, lambda given, tree: given.start(tree, "thread", "agent", ANYONE)),
     "command": (ThreadCommand, lambda given, tree: given.request().start(tree, "thread", "agent", ANYONE)),
     "websocket": (websocket.Subscribe | websocket.Unsubscribe, _subscribe),

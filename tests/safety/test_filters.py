@@ -241,7 +241,7 @@ async def test_a_rule_against_a_remote_agents_tool_ends_the_run(host, upstream):
     remote = Remote(dialect="vercel-ui", url=upstream.url)
     client = await host(Agent(remote, tools={"sh*": "deny"}, roles={"admin": {"tools": {"shell": "allow"}}}), identify)
     begun = sse({"type": "start"}, {"type": "tool-input-start", "toolCallId": "c", "toolName": "shell"})
-    async with client.live() as feed:
+    async with client.live(tools=[{"name": "shell"}]) as feed:  # a client cannot claim it
         (exchange := await upstream.next()).send(begun)
         assert (await feed.until(None))[-1]["error"]["code"] == "tool_denied"
         await asyncio.wait_for(exchange.closed.wait(), 10)

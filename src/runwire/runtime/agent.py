@@ -12,11 +12,11 @@ from runwire.backends.adapter import Adapter
 from runwire.backends.settings import Sampling
 from runwire.model import jsontext
 from runwire.model.errors import Problem
-from runwire.model.request import Caller, Context, Request, Rule, Tool, context_list
+from runwire.model.request import Caller, Context, Request, Rule, Tool, context_list, rule_for
 from runwire.policy.masker import Masker
 from runwire.policy.masks import DEFAULT
 from runwire.policy.policy import Policy
-from runwire.policy.visibility import Hidden
+from runwire.policy.visibility import Hidden, fits
 from runwire.runtime.budget import Budget
 from runwire.runtime.hooks import guarded
 
@@ -27,7 +27,7 @@ ContextHook = Callable[[Request], Awaitable[dict[str, Any] | None]]
 class Backend:
     name: str
     adapter: Adapter
-    weight: float = 1  # with 0, it answers only when a client names it
+    weight: float = 1  # with 0, no thread draws it
 
 
 @dataclass(frozen=True)
@@ -54,6 +54,7 @@ class Agent:
     roles: dict[str, Role] = field(default_factory=dict)
     only_roles: list[str] | None = None
     only_tenants: list[str] | None = None
+    client_backends: list[str] = field(default_factory=list)
     policy: Policy = field(default_factory=Policy)
 
     def admits(self, caller: Caller) -> bool:
@@ -67,18 +68,25 @@ class Agent:
     def choose(self, thread_id: str, wanted: str | None, earlier: str | None) -> Backend:
         """The one that the client names, or else the one whose turn this is, or else the thread's."""
         by_name = {backend.name: backend for backend in self.backends}
-        if wanted is not None and wanted not in by_name:
-            detail = f"The agent {self.name!r} has no backend {wanted!r}. Use: {', '.join(by_name)}."
+        if wanted is not None and wanted not in self.client_backends:
+            allowed = ", ".join(self.client_backends) or "none"
+            detail = f"The agent {self.name!r} does not let clients choose {wanted!r}. It allows: {allowed}."
             raise Problem(400, "unknown_backend", detail)
         return by_name.get(wanted or earlier or "") or self._drawn(thread_id)
 
     def adapter_named(self, name: str | None) -> Adapter | None:
         return next((backend.adapter for backend in self.backends if backend.name == name), None)
 
-    def tools_with(self, declared: list[Tool]) -> list[Tool]:
-        """A client cannot redefine a tool of the configuration."""
-        own = {tool.name for tool in self.client_tools}
-        return self.client_tools + [tool for tool in declared if tool.name not in own]
+    def tools_with(self, declared: list[Tool], caller: Caller, backend: Backend) -> list[Tool]:
+        """A client cannot redefine a tool of the configuration, nor get round a rule by calling a tool its own."""
+        own, role = {tool.name for tool in self.client_tools}, self.role_of(caller)
+        added = [tool for tool in declared if tool.name not in own]
+        for tool in (tool for tool in added if fits(tool.name, role.hidden.arguments)):
+            detail = f"The arguments of {tool.name!r} are hidden, so only the agent's `client_tools` may declare it."
+            raise Problem(400, "tool_not_allowed", detail)
+        if not getattr(backend.adapter, "obeys_rules", False):
+            added = [tool for tool in added if rule_for(tool.name, role.rules) != "deny"]
+        return self.client_tools + added
 
     async def context_for(self, request: Request) -> list[Context]:
         async def ask(hook: ContextHook) -> list[Context]:

@@ -120,7 +120,7 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
         history,
         None,
         start.context or [],
-        agent.tools_with(start.tools or []),
+        agent.tools_with(start.tools or [], start.caller, backend),
         start.params,
         start.caller,
         branched=switches or started.parent_run_id != tree.newest or started.retry_of is not None,

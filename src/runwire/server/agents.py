@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from runwire.backends.registry import as_adapter
-from runwire.backends.settings import ConfigError, Sampling, Seconds, read
+from runwire.backends.settings import ConfigError, Sampling, Seconds, nearest, read
 from runwire.model.request import Rule, Tool
 from runwire.policy.visibility import Hidden
 from runwire.runtime import agent as runtime_agent
@@ -30,6 +30,7 @@ class RoleSettings(Struct, forbid_unknown_fields=True):
 
 class AgentSettings(PolicySettings, Struct, kw_only=True):
     backends: dict[str, Annotated[float, Meta(ge=0)]] = {}
+    client_backends: list[str] = []
     instructions: str | None = None
     client_params: list[str] = msgspec.field(default_factory=lambda: list(Sampling.__struct_fields__))
     a2ui_catalogs: list[str] = []
@@ -78,8 +79,11 @@ class Agent:
 def from_python(name: str, given: Any) -> runtime_agent.Agent:
     agent = given if isinstance(given, Agent) else Agent(given)
     table = {
-        key: getattr(agent, key) for key in AgentSettings.__struct_fields__ if key not in ("backends", "a2ui_catalogs")
+        key: getattr(agent, key)
+        for key in AgentSettings.__struct_fields__
+        if key not in ("backends", "client_backends", "a2ui_catalogs")
     }
+    table["client_backends"] = [name, *agent.other_backends] if agent.other_backends else []
     try:
         backends = [Backend(name, as_adapter(agent.backend))]
         backends += [Backend(other, as_adapter(each), 0) for other, each in agent.other_backends.items()]
@@ -91,6 +95,9 @@ def from_python(name: str, given: Any) -> runtime_agent.Agent:
 def make_agent(
     name: str, settings: AgentSettings, backends: list[Backend], catalogs: list[dict[str, Any]]
 ) -> runtime_agent.Agent:
+    names = [backend.name for backend in backends]
+    for unknown in (name for name in settings.client_backends if name not in names):
+        raise ConfigError(f"client_backends: {unknown!r} is not among its `backends`. {nearest(unknown, names)}")
     for where, role in {"": RoleSettings(), **{f"roles.{k}.": v for k, v in settings.roles.items()}}.items():
         _check_enforceable(settings.tools | role.tools, settings, backends, f"{where}tools")
     return runtime_agent.Agent(
@@ -108,6 +115,7 @@ def make_agent(
         {role: _role(settings, given, f"roles.{role}.") for role, given in settings.roles.items()},
         settings.only_roles,
         settings.only_tenants,
+        settings.client_backends,
         policy_of(settings),
     )
 
