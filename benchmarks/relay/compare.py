@@ -1,29 +1,42 @@
 #!/usr/bin/env python3
 """Measures runwire beside its peers in one run, and prints the ratios.
 
-    compare.py --work DIR [--only capacity|burst|routes] [--rate R] [-- RUNWIRE_COMMAND...]
+    compare.py --work DIR [--only capacity|burst|routes|masks] [--rate R] [-- RUNWIRE_COMMAND...]
 
 Capacity is the most live streams that one core holds with no token lost, 99% of tokens within
 100 ms and 99% of first tokens within a second. Burst is CPU time per token when each answer arrives
 all at once. The peers are installed under DIR on first use. Without a command, only they are run.
 `--only routes` runs no peer: it compares the capacities of runwire's own routes, in finer steps.
+`--only masks` runs none either: it compares runwire's CPU time per token with no mask, the default ones, and all.
 Takes about ten minutes, on a machine that is doing nothing else.
 """
 
 import argparse
 import json
 import os
+import secrets
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 HERE = Path(__file__).resolve().parent
 PYTHON_PEERS = ["pydantic-ai-slim[openai,ag-ui]", "starlette", "uvicorn[standard]", "aiohttp", "psutil"]
 NODE_PEERS = ["ai@7", "@ai-sdk/openai-compatible", "zod"]
 ROUTES = {"agui": "ag-ui", "vercel": "vercel-ui", "openai": "openai/v1/chat/completions"}
+CONFIG = """
+auth.jwt_secret_env = "SECRET"
+backends.main = { dialect = "openai-chat", url = "{upstream}", model = "mock", api_key_env = "SECRET" }
+[agents.default]
+"""
+MASKS = {
+    "none": "mask_secrets = false",
+    "default": "",
+    "all": 'mask = ["email", "phone", "card", "national_id"]\nmask_patterns.badge = "EMP-[0-9]{6}"',
+}
 
 Measure = Callable[..., dict]
 
@@ -81,12 +94,12 @@ def burst(measure: Measure, tokens: int) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--work", type=Path, required=True)
-    parser.add_argument("--only", choices=["capacity", "burst", "routes"])
+    parser.add_argument("--only", choices=["capacity", "burst", "routes", "masks"])
     parser.add_argument("--rate", type=float, default=50)
     parser.add_argument("command", nargs="*")
     args = parser.parse_args()
-    if args.only == "routes" and not args.command:
-        parser.error("--only routes needs runwire's command")
+    if args.only in ("routes", "masks") and not args.command:
+        parser.error(f"--only {args.only} needs runwire's command")
     work = args.work.resolve()
     install(work)
 
@@ -103,27 +116,27 @@ def main() -> None:
             2000,
         ),
     }
-    if args.command:
-        serve = [
-            *args.command,
-            "serve",
-            "--upstream",
-            "{upstream}",
-            "--dialect",
-            "openai-chat",
-            "--model",
-            "mock",
-            "--port",
-            "{port}",
-            "--store",
-            "{scratch}/load.db",
-        ]
-        subjects["runwire"] = (subject(work, "runwire", serve, path="/agents/default/ag-ui"), 590, 2000)
 
+    def runwire(name: str, agent: str = "", path: str = "ag-ui", **fixed: object) -> Measure:
+        """With a login, and a key for its backend. `agent` has further lines of its configuration."""
+        saving = ["sh", "-c", 'printf %s "$1" >"$0"; shift; exec "$@"', "{scratch}/runwire.toml", CONFIG + agent]
+        serve = [*saving, *args.command, "serve", "--config", "{scratch}/runwire.toml", "--port", "{port}"]
+        return subject(work, name, serve, path=f"/agents/default/{path}", secret=secrets.token_hex(16), **fixed)
+
+    if args.command:
+        subjects["runwire"] = (runwire("runwire"), 708, 2000)
+
+    if args.only == "masks":
+        kinds = {name: runwire(name, lines, words=1) for name, lines in MASKS.items()}
+        for streams in (50, 500):
+            load = {"streams": streams, "rate": args.rate, "tokens": int(args.rate * 8), "ramp": 2}
+            rounds = [{name: measure(**load)["cpu_us_per_token"] for name, measure in kinds.items()} for _ in range(3)]
+            cost = {name: median(each[name] for each in rounds) for name in kinds}
+            ratios = {name: round(us / cost["none"], 2) for name, us in cost.items()}
+            print(json.dumps({"streams": streams, "cpu_us_per_token": cost, "of_none": ratios}))
+        return
     if args.only == "routes":
-        routes = {
-            body: subject(work, body, serve, path=f"/agents/default/{path}", body=body) for body, path in ROUTES.items()
-        }
+        routes = {body: runwire(body, path=path, body=body) for body, path in ROUTES.items()}
         held = {name: capacity(m, round(1000 * 50 / args.rate), args.rate, 1.04) for name, m in routes.items()}
         print(json.dumps({"streams": held, "of_agui": {name: round(n / held["agui"], 2) for name, n in held.items()}}))
         return

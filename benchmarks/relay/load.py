@@ -8,12 +8,16 @@ request was due to its first token, which exposes a server that is slow to accep
     load.py --name NAME --path /route --body agui|vercel|openai [--streams N --rate R --tokens T] -- COMMAND...
 
 COMMAND sees PORT and UPSTREAM in its environment, and `{port}` and `{upstream}` in it are replaced.
+With --secret, each request carries a JWT of a user of its own, and COMMAND sees the secret in SECRET.
+With --words, each token ends in a word, of which a mask may have to hold some back.
 Prints one JSON line. A result with `generator_busy` above 0.9 measures this program, not the server.
 """
 
 import argparse
+import base64
 import gc
 import heapq
+import hmac
 import json
 import os
 import re
@@ -42,7 +46,23 @@ def framed(data):
 
 OPENING = HEAD + framed(CHUNK % (b'{"role":"assistant","content":""}', b"null"))
 CLOSING = framed(CHUNK % (b"{}", b'"stop"') + b"data: [DONE]\n\n") + b"0\r\n\r\n"
-DELTA = framed(CHUNK % (b'{"content":" t%s;"}' % (b"@" * 12), b"null")).replace(b"@" * 12, b"%012d")
+WORDS = " So, as a rule, the 3 of us go there in 2027 - 我们 if it has not snowed. Any other plan is worse."
+
+
+def delta(word):
+    content = b'{"content":" t%s;%s"}' % (b"@" * 12, word.encode())
+    return framed(CHUNK % (content, b"null")).replace(b"@" * 12, b"%012d")
+
+
+def login(secret, user):
+    def part(data):
+        return base64.urlsafe_b64encode(data).rstrip(b"=")
+
+    claims = {"sub": user, "exp": int(time.time()) + 3600}
+    signed = part(b'{"alg":"HS256","typ":"JWT"}') + b"." + part(json.dumps(claims).encode())
+    return (
+        f"authorization: Bearer {signed.decode()}.{part(hmac.digest(secret.encode(), signed, 'sha256')).decode()}\r\n"
+    )
 
 
 def now_us():
@@ -72,6 +92,7 @@ def request_bytes(args, port):
     data = json.dumps(body).encode()
     return (
         f"POST {args.path} HTTP/1.1\r\nhost: 127.0.0.1:{port}\r\ncontent-type: application/json\r\n"
+        f"{login(args.secret, other) if args.secret else ''}"
         f"accept: text/event-stream\r\ncontent-length: {len(data)}\r\n\r\n"
     ).encode() + data
 
@@ -86,6 +107,7 @@ def drive(args, listener, port, streams, rate, tokens, ramp):
     poll, readers, feeds, timers = select.epoll(), {}, {}, []
     lags, firsts, wire, finished = [], [], 0, 0
     gap, burst = (int(1e6 / rate), 1) if rate else (1, tokens)
+    deltas = [delta(word) for word in re.findall(r" ?\w+|.", WORDS)] if args.words else [delta("")]
     poll.register(listener, select.EPOLLIN)
     began = now_us()
     starts = [began + int(ramp * 1e6 * i / streams) for i in reversed(range(streams))]
@@ -102,7 +124,8 @@ def drive(args, listener, port, streams, rate, tokens, ramp):
             due, fd = heapq.heappop(timers)
             feed = feeds[fd]
             if not feed.unsent:
-                feed.unsent = DELTA % due if rate else b"".join(DELTA % (due + i) for i in range(burst))
+                form = deltas[feed.count % len(deltas)]
+                feed.unsent = form % due if rate else b"".join(form % (due + i) for i in range(burst))
                 feed.count += burst
                 if feed.count >= tokens:
                     feed.unsent += CLOSING
@@ -189,7 +212,7 @@ def main(args):
     command = [word.replace("{port}", str(port)).replace("{upstream}", upstream) for word in args.command]
     server = subprocess.Popen(
         ["taskset", "-c", "0", *command],
-        env=os.environ | {"PORT": str(port), "UPSTREAM": upstream},
+        env=os.environ | {"PORT": str(port), "UPSTREAM": upstream, "SECRET": args.secret},
         stdout=subprocess.DEVNULL,
         start_new_session=True,
     )
@@ -236,5 +259,7 @@ if __name__ == "__main__":
     parser.add_argument("--ramp", type=float, default=5.0, help="seconds over which the requests start")
     parser.add_argument("--warm", type=int, default=20, help="requests sent before measuring")
     parser.add_argument("--timeout", type=float, default=40)
+    parser.add_argument("--secret", default="")
+    parser.add_argument("--words", type=int, choices=[0, 1], default=0)
     parser.add_argument("command", nargs="+")
     main(parser.parse_args())
