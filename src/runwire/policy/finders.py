@@ -1,7 +1,8 @@
 """Three ways to find what is to be masked: by a known format, by an operator's pattern, and by its exact value."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import re2
@@ -45,7 +46,7 @@ class Formats:
         forms = [Regex(format.pattern) for _, format in listed]
         tails = "|".join(rf"{form.begun}\Z" for form in forms)
         self._tail = re.compile(tails, re.ASCII).search
-        self._first = re.compile("|".join([tails, *(form.whole for form in forms)]), re.ASCII).search
+        self._first = _first_of([*(rf"{form.begun}\Z" for form in forms), *(form.whole for form in forms)])
         self._present = _set_of(form.loose for form in forms)
         self._longest: int = max(form.longest for form in forms)
 
@@ -54,7 +55,7 @@ class Formats:
             return LOOK
         if (found := self._first(text, at)) is None:
             return len(text)
-        return found.start() if found.end() == len(text) else LOOK
+        return found.start(found.lastindex or 0) if found.end() == len(text) else LOOK
 
     def may_match(self, text: str) -> bool:
         return bool(self._present(text))
@@ -115,7 +116,9 @@ class Values:
             self._heads = re.compile("|".join(re.escape(h) + r"\Z" * (len(h) < _HEAD) for h in sorted(self._longest)))
 
     def probe(self, text: str, at: int) -> int:
-        return LOOK if self._heads.search(text, at) else len(text)
+        if self._heads.search(text, at) is None:
+            return len(text)
+        return LOOK if self.may_match(text) else self.tail(text, at)
 
     def may_match(self, text: str) -> bool:
         return any(value in text for value in self.known)
@@ -138,6 +141,17 @@ class Values:
 
     def _has_spaces(self, head: str) -> bool:
         return any(value.startswith(head) and value.split() != [value] for value in self.known)
+
+
+def _first_of(ways: list[str]) -> Callable[[str, int], re.Match[str] | None]:
+    """Finds the first place where one of them matches; if it has a group, that is the match. It runs for every delta."""
+    heads = [re.match(r"\w|\\\W|", way, re.ASCII)[0] for way in ways]  # type: ignore[index]
+    if not all(heads):  # no format begins between two digits or two small letters, so a run of them is one step
+        return re.compile(rf"(?>\d+|[a-z]+|[\s\S])*?({'|'.join(ways)})", re.ASCII).match
+    rests = defaultdict(list)  # the engine skips to the next first character, and then tries only its ways
+    for head, way in zip(heads, ways, strict=True):
+        rests[head].append(way.removeprefix(head))
+    return re.compile("|".join(f"{head}(?:{'|'.join(rest)})" for head, rest in rests.items()), re.ASCII).search
 
 
 def _options() -> Any:
