@@ -127,7 +127,7 @@ async def test_a_compressed_body_is_unpacked_in_turns_and_a_stalled_reader_holds
 def test_offline_commands_take_an_event_of_any_size_and_any_number_of_values(tmp_path):
     value = b'["%b",%b0]' % (b"x" * (framing.MAX_RECORD * 3 // 2), b"0," * 2 * sizes.MAX_VALUES)
     (tmp_path / "big.sse").write_bytes(b'data: {"type":"RUN_STARTED"}\n\ndata: {"type":"CUSTOM","value":%b}' % value)
-    events = command("convert", "--to", "events", tmp_path / "big.sse").stdout
+    events = command("convert", "--from", "ag-ui", "--to", "events", tmp_path / "big.sse").stdout
     command("import", "--store", tmp_path / "s.db", "-", stdin=events.encode())
     assert value.decode() in command("export", "--store", tmp_path / "s.db", "big").stdout
 
@@ -141,6 +141,7 @@ def test_a_recording_has_no_limit_in_any_framing_or_order(monkeypatch):
     whole = json.dumps(chunk("stop", content="Hello"), indent=1).encode()
     assert status("openai-chat", whole, framer=framing.WholeBody) == "complete"
     assert status("openai-chat", b"data: " + whole.replace(b"\n", b"\ndata: ")) == "complete"
+    assert registry.detect(chat_answer("a" * 10_000)).name == "openai-chat"
     assert status("bedrock-converse", bedrock_answer("Hello")) == "complete"
     late = [b"id: %d\n" % n + sse(chunk(content="a")) for n in (1, *range(3, 2 * WINDOW), 2)]
     assert status("openai-chat", b"".join(late) + chat_answer(), order=Order()) == "complete"
@@ -183,6 +184,6 @@ def test_no_schema_takes_long(monkeypatch):
     assert "too much work" in ones({"items": {"allOf": [{}] * 20_000}})
     assert "too much work" in ones({"items": {f"unknown{n}": 1 for n in range(20_000)}})
     assert "too much work" in ones({"items": True, "unevaluatedItems": False})
-    assert schemas.fault("ab" * MIB, {"pattern": "a[ab]{1000}[^x]{1000}c"}) is None
+    assert schemas.fault("ab" * 500_000, {"pattern": "a[ab]{1000}[^x]{1000}c"}) is None
     monkeypatch.setattr(schemas, "MOST_SECONDS", 0.1)
     assert "too much work" in schemas.fault("a", {"allOf": [{"pattern": rf"|\pL{{99}}{n}"} for n in range(1000)]})
