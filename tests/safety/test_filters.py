@@ -1,6 +1,7 @@
 """Content filters, the event hook, a rule against a remote agent's tool, and the limits of a run."""
 
 import asyncio
+import base64
 import json
 import re
 from functools import partial
@@ -8,11 +9,16 @@ from functools import partial
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 
 from runwire import Agent, Blocked, Caller, Remote, Runwire
 from runwire.backends.settings import ConfigError
 from runwire.dialects import registry
 from runwire.dialects.reader import BodyReader
+from runwire.policy.filters import any_of
 from runwire.runtime.limits import Limits
 from runwire.server.config import Config
 from tests.conversations.helpers import BOOK, calling, model_agent, sent, statuses, texts, until
@@ -302,3 +308,111 @@ async def test_open_runs_are_limited_for_each_user(has_users, limited):
         assert (await client.post()).status_code == 202
         client.http.headers["x-user"] = "two"
         assert (await client.post(thread="other")).status_code == 202
+
+
+TEXT_FILE = "data:text/plain;base64," + base64.b64encode(b"a dark plan").decode()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"context": {"x": {"arguments": "dark plan"}}},
+        {"context": {"x": {"dark plan": 1}}},
+        {"state": {"notes": ["dark\u00a0plan"]}},
+        {"input": [{"kind": "text", "text": "dark p"}, {"kind": "text", "text": "lan"}]},
+        {"input": [{"kind": "text", "text": "dark"}, {"kind": "text", "text": "plan"}]},
+        {"input": [{"kind": "file", "url": TEXT_FILE}]},
+        {"input": [{"kind": "file", "url": "https://example.com/a.pdf", "name": "dark plan"}]},
+    ],
+)
+async def test_every_way_in_is_filtered(body, host, upstream):
+    client = await host(model_agent(upstream, filters=[WORDS | {"on": "input"}]))
+    upstream.answer(chat_answer("Fine."))
+    assert ending(await client.run(**body)) == ("complete", "content_filter")
+    assert ending(await client.run("go on")) == ("complete", "stop")
+    (exchange,) = upstream.exchanges
+    assert not re.search("dark|base64", str(exchange.body))
+
+
+async def test_an_earlier_blocked_message_blocks_no_later_turn_nor_does_quoting_its_placeholder(host, upstream):
+    client = await host(model_agent(upstream, filters=[WORDS]))
+    upstream.answer(chat_answer("You said [masked:blocked]."))
+    messages = [{"role": "user", "content": text} for text in ("a dark plan", "Sorry.")]
+    answer = await client.http.post("/openai/v1/chat/completions", json={"model": "default", "messages": messages})
+    assert answer.json()["choices"][0]["finish_reason"] == "stop"
+    assert "dark" not in str(sent(upstream))
+
+
+async def test_a_hook_is_asked_once_about_a_large_context_and_not_at_all_after_a_stop(host):
+    asked, slow = [], asyncio.Event()
+
+    async def moderate(text, side):
+        asked.append(side)
+        if side == "output":
+            await slow.wait()
+
+    async def agent(run):
+        for n in range(12):
+            await run.status(f"Step {n}")
+        await asyncio.Event().wait()
+
+    client = await host(Agent(agent, filters=[{"hook": moderate}]))
+    run = (await client.post(context={"rows": [f"row {n}" for n in range(2000)]})).json()["runId"]
+    await until(lambda: "output" in asked)
+    stopping = asyncio.create_task(client.cancel(run))
+    await asyncio.sleep(0.5)
+    slow.set()
+    assert (await stopping).json()["status"] == "cancelled"
+    assert asked == ["input", "input", "output"]
+
+
+async def test_a_backends_patch_finds_a_filtered_key_of_the_clients_state(host):
+    async def agent(run):
+        await run.patch_state({"op": "replace", "path": "/禁词/n", "value": 2})
+
+    client = await host(Agent(agent, filters=[WORDS | {"on": "output", "action": "mask"}]))
+    await client.run(state={"禁词": {"n": 1}})
+    assert list((await client.view())["state"].values()) == [{"n": 2}]
+
+
+@given(
+    st.lists(st.text("ab 禁", min_size=1, max_size=5).filter(str.strip), min_size=1), st.text("abAB 禁.", max_size=12)
+)
+def test_a_list_of_words_finds_what_each_would(words, text):
+    each = [re.compile(any_of([word]).whole, re.ASCII) for word in words]
+    for at in range(len(text)):
+        found = re.compile(any_of(words).whole, re.ASCII).match(text, at)
+        assert (found and found.end()) == max((m.end() for one in each if (m := one.match(text, at))), default=None)
+
+
+@pytest.mark.parametrize("is_async", [True, False])
+@pytest.mark.parametrize("said", ["a dark plan", "a fine plan"])
+async def test_a_graphs_tool_waits_for_the_filters(said, is_async, host):
+    ran = []
+
+    async def look():
+        ran.append(1)
+
+    def model(state):
+        return {"messages": [AIMessage(said, tool_calls=[{"name": "look", "args": {}, "id": "c"}])]}
+
+    made = tool("look", description="Looks.")(look if is_async else lambda: ran.append(1))
+    graph = StateGraph(MessagesState).add_sequence([model, ToolNode([made])]).add_edge(START, "model").compile()
+    client = await host(Agent(graph, filters=[WORDS]))
+    finish = (await client.run())[-1]["finish"]
+    await asyncio.sleep(0.1)
+    assert (finish, ran) == (("content_filter", []) if "dark" in said else ("stop", [1]))
+
+
+async def test_a_providers_tool_cannot_be_asked_about(host):
+    class Searching:
+        obeys_rules = True
+
+        async def generate(self, request, writer):
+            writer.call("web_search", executor="provider").finish("found")
+
+    client = await host(Agent(Searching(), tools={"web_*": "ask"}))
+    assert (await client.run())[-1]["error"]["code"] == "tool_denied"
+    model = Remote(dialect="openai-responses", url="http://127.0.0.1:9", params={"tools": [{"type": "web_search"}]})
+    with pytest.raises(ConfigError, match="runs 'web_search' itself"):
+        Runwire(Agent(model, tools={"web_*": "ask"}), identify=None)

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 
 from runwire import Agent, Caller, Remote, RunFailure, Runwire
 from runwire.backends.settings import ConfigError
+from runwire.policy.masker import Masker
 from tests.conversations.helpers import calling, model, model_agent, result, sent, statuses, texts
 from tests.frontends.tabs import FRONTENDS, Tab
-from tests.safety.secrets import BODY, EMAIL, KEY, PERSONAL, SETTINGS, on_disk
+from tests.safety.secrets import BODY, EMAIL, KEY, KEYS, PERSONAL, SETTINGS, on_disk
 from tests.support.gateway import assert_problem, command, text_of
 from tests.support.hosting import hosting
 from tests.support.streams import chat_answer, chunk, fragment, sse
@@ -348,3 +349,53 @@ def test_convert_masks_keys_unless_told_not_to():
     for flags, wanted in [((), "[masked:secret]"), (("--keep-secrets",), KEY)]:
         done = command("convert", "--to", "summary", *flags, "-", stdin=chat_answer(*KEY))
         assert json.loads(done.stdout)["text"] == wanted
+
+
+async def test_a_callers_token_is_masked_in_a_link_and_in_the_log(host, caplog):
+    async def identify(request):
+        return "someone"
+
+    async def agent(run):
+        token = run.caller.headers["authorization"].split()[1]
+        await run.text(f"wss://example.com/?token={token} ")
+        raise ValueError(token)
+
+    client = await host(agent, identify)
+    for token in (KEYS[-1], "opaque-" + BODY[:24]):
+        client.http.headers["Authorization"] = f"Bearer {token}"
+        assert text_of(await client.run()).endswith("?token=[masked:secret] ")
+        assert token not in caplog.text
+
+
+async def test_a_question_about_a_masked_result_is_asked_once_and_patterns_leave_a_functions_notes_alone(host):
+    ran = []
+
+    def look_up():
+        ran.append(1)
+        return EMAIL
+
+    async def agent(run):
+        to = await run.call(look_up)
+        await run.text("Sent." if await run.confirm(f"Send it to {to}?") else "Not sent.")
+
+    patterns = {"word": "call|turn|since|waiting", "hex": "[0-9a-f]{10,}"}
+    words = {"words": ["call", "turn"], "action": "mask"}
+    client = await host(Agent(agent, mask=["email"], mask_patterns=patterns, filters=[words]))
+    (question,) = (await client.settled(await client.post()))["interrupts"]
+    view = await client.settled(await client.answer(question["id"], {"approved": True}))
+    assert (texts(view)[-1], ran) == ("Sent.", [1])
+
+
+async def test_a_fault_in_masking_fails_its_own_run_and_leaks_nothing(host, monkeypatch):
+    async def agent(run):
+        await run.text("Hello.")
+        await run.custom("note", run.input + KEY)
+
+    def value(self, value, tool=None):
+        return 1 / 0 if "fault" in str(value) else "fine"
+
+    client = await host(agent)
+    monkeypatch.setattr(Masker, "value", value)
+    assert (await client.run("fault"))[-1]["status"] == "failed"
+    assert KEY not in str(await client.events())
+    assert (await client.run("other"))[-1]["status"] == "complete"

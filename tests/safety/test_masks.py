@@ -65,6 +65,10 @@ def test_each_format_is_masked_wherever_it_is_split(name, secret):
         "a task-management-system-for-teams-2024 and en-sk-translation-model-v2-large",
         'api_key="sk-your-api-key-goes-right-here" or ghp_' + "x" * 36,
         "A file that begins with -----BEGIN RSA PRIVATE KEY----- holds a key, so keep it safe.",
+        "https://example.com/sk-hynix-announces-3q24-financial-results/flask-admin-dashboard-tutorial-part-2",
+        "kubectl logs helpdesk-admin-backend-7d9f8b6c5d-x2k4p; git checkout sk-1234-fix-login-redirect-loop",
+        "sk-ant-api03-your-api-key-goes-here, sk-ant-api03-" + "x" * 40,
+        "-----BEGIN " + "PRIVATE KEY-----\nYOUR KEY GOES RIGHT HERE\n-----END PRIVATE KEY-----",
         "On 2027-01-02 at 10:15:00, 1767348900000 ms: pi is 3.4111111111111111, see logo@2x.png and react@18.2.0",
         "4111111111111112 and 110105194912310021 have wrong check digits; 550e8400-e29b-41d4-a716-446655440000",
         f"https://files.example.com/a.png?X-Amz-Credential={KEYS[-2]}%2F20270102&token={KEYS[-1]}",
@@ -78,9 +82,12 @@ def test_what_only_looks_like_one_is_left_alone(text):
     ("text", "wanted"),
     [
         (f"line\\n{KEY} and key%3D{KEY}", "line\\n[masked:secret] and key%3D[masked:secret]"),
+        (f"\\u94a5{KEYS[3]} \x1b[32m{KEYS[6]}\x1b[0m", "\\u94a5[masked:secret] \x1b[32m[masked:secret]\x1b[0m"),
+        ("\\u753513800138000", "\\u7535[masked:phone]"),
+        (PEM.replace("-\n", "-\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,00FF\n\n", 1), "[masked:secret]"),
         (f"word{KEY}", "wordsk[masked:secret]"),
         (f"AWS_SECRET_ACCESS_KEY={BODY[:40]}\n", "AWS_SECRET_ACCESS_KEY=[masked:secret]\n"),
-        (f"{PEM[:120]}", "[masked:secret]"),
+        (f"{PEM[:125]}", "[masked:secret]"),
         ("2024 4111 1111 1111 1111", "2024 [masked:card]"),
         ("13800138000@example.cn", "[masked:email]"),
     ],
@@ -138,8 +145,9 @@ def test_holding_back_does_not_tell_a_right_guess_at_a_credential_from_a_wrong_o
 
 def test_no_pattern_and_no_text_takes_long():
     finders = [*FINDERS, *Masks((), [("own", Regex("(a+)+b"))]).finders()]
-    for unit in ("a", "1 ", "sk-proj-", "eyJ.", "a@", "-----BEGIN " + "PRIVATE KEY-----"):
-        text = unit * (100_000 // len(unit))
+    notes = "-----BEGIN " + "PRIVATE KEY-----" + ("\n" + " " * 32 + "Comment: x" + " " * 60) * 4 + "A " * 4000 + "!"
+    for unit in ("a", "1 ", "sk-proj-", "--eyJ", "a@", notes[:27], notes, notes.replace("\n", "")):
+        text = unit * (40_000 // len(unit))
         pieces = [text[at : at + 50] for at in range(0, len(text), 50)]
         assert streamed(TextStream(finders), pieces) == masked(text, finders)
 

@@ -1,7 +1,7 @@
 """The adapter for every backend that is reached over the network: any dialect, over any transport."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,7 +19,7 @@ from runwire.dialects.base import HttpRequest, Target
 from runwire.model import template
 from runwire.model.errors import RunFailure
 from runwire.model.events import FeedbackGiven
-from runwire.model.request import Request
+from runwire.model.request import Request, Rule, rule_for
 from runwire.model.view import Interrupt
 from runwire.model.writer import Writer
 
@@ -42,6 +42,13 @@ class Remote:
         placeholders = frozenset(template.names_in([given.headers, given.body]))
         self._target = Target(given.model, self.origin, reading.options, placeholders)
         self._route = Route(to, reading, self._target, http, transport_for(http, to.base))
+
+    def check_rules(self, rules: Mapping[str, Rule]) -> None:
+        for fields in (self._settings.params, self._settings.body) if self._dialect.is_model else ():
+            for tool in fields["tools"] if isinstance(fields.get("tools"), list) else ():
+                name = tool.get("name") or tool.get("type") if isinstance(tool, dict) else None
+                if isinstance(name, str) and name != "function" and rule_for(name, rules) == "ask":
+                    raise ConfigError(f"the model's provider runs {name!r} itself, so `ask` cannot be enforced.")
 
     async def generate(self, request: Request, writer: Writer) -> None:
         with self._exchange(request, writer) as exchange:

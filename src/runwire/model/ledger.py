@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from runwire.model.events import Event, InterruptRaised, Namespace, Usage
 from runwire.model.outbox import Outbox
+from runwire.model.patches import Patcher
 from runwire.model.surfaces import Surfaces
 from runwire.model.view import View
 
@@ -41,6 +42,7 @@ class Ledger:
         self.questions: list[InterruptRaised] = []
         self.usages: list[Usage] = []
         self.surfaces = Surfaces(history.surfaces, catalogs, history.messages) if history else Surfaces(None, catalogs)
+        self.patcher = Patcher()
         self.withdrawals = 0
         self.scrubbers: list[Callable[[str], str]] = []  # each takes credentials out of a failure's cause
         self.memos: defaultdict[str, dict[str, Any]] = defaultdict(dict)

@@ -1,6 +1,7 @@
 """What a run's writer and outbox need of a policy's masks."""
 
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Any
 
 from runwire.model.events import Event
@@ -8,6 +9,8 @@ from runwire.model.events import Event
 
 class Masking:
     """This one masks nothing."""
+
+    is_blocked = False  # the last events were cut at a word that ends the run
 
     def events(self, events: list[Event]) -> list[Event]:
         """A run's next events as the log is to have them. It changes them in place, and may hold back some text."""
@@ -37,3 +40,4 @@ class Masking:
 
 
 UNMASKED = Masking()
+MASKING = ContextVar("masking", default=UNMASKED)  # of the run that this task works for

@@ -13,6 +13,8 @@ from runwire.model.view import View
 
 
 class Outbox:
+    is_screened = False  # a filter or a hook may end the run for what it has written, by the next `drain`
+
     def __init__(self, thread_id: str, run_id: str, taken: Ids | None = None) -> None:
         self.thread_id = thread_id
         self.run_id = run_id

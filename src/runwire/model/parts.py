@@ -139,10 +139,10 @@ class OpenCall:
             self._close_block()
 
     def check_allowed(self) -> None:
-        """A call that is run elsewhere cannot be stopped, so a rule against it ends the run."""
+        """A call that is run elsewhere can be neither stopped nor held for a yes, so a rule for it ends the run."""
         request = self._writer.request
-        if request and request.rules and self._is_out_of_reach() and request.rule(self.name) == "deny":
-            said = f"The backend called {self.name}, which may not be used. It may have run the call before it stopped."
+        if request and request.rules and self._is_out_of_reach() and request.rule(self.name) != "allow":
+            said = f"The backend called {self.name}, which a rule guards. It may have run the call before it stopped."
             self.end("denied", said)
             raise RunFailure("tool_denied", said)
 

@@ -5,7 +5,6 @@ from copy import deepcopy
 from typing import Any
 
 import jsonpatch
-import jsonpointer
 import msgspec
 
 from runwire.model import events as ev
@@ -16,13 +15,12 @@ from runwire.model.ledger import Ledger, Scope
 from runwire.model.messages import MessageWriter
 from runwire.model.outbox import Outbox
 from runwire.model.parts import CUT_SHORT, OpenCall
+from runwire.model.patches import BAD_PATCH
 from runwire.model.reducer import update_memo
 from runwire.model.view import View
 
 FULL = 1 << 20  # bytes of uncommitted output at which `drain` waits
 MAX_NESTING = 32  # of subagents
-
-_BAD_PATCH = (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError, KeyError, AttributeError)
 
 
 class Writer(MessageWriter):
@@ -115,12 +113,12 @@ class Writer(MessageWriter):
         try:
             for step in self.outbox.masking.patch(_copy(patch)):
                 try:
-                    self.scope.state = self._patched(step)
+                    self.scope.state = self.ledger.patcher.apply(self.scope.state, step)
                 except jsonpatch.JsonPatchConflict:
                     step |= {"op": "add"} if step["op"] == "replace" else {}
-                    self.scope.state = self._patched(step)
+                    self.scope.state = self.ledger.patcher.apply(self.scope.state, step)
                 applied.append(step)
-        except _BAD_PATCH as error:
+        except BAD_PATCH as error:
             message = "The backend sent a state patch that does not apply."
             raise RunFailure("upstream_malformed", message, cause=str(error)[:1000]) from None
         if applied:
@@ -288,9 +286,6 @@ class Writer(MessageWriter):
         if self.reason in (None, "stop"):
             return "tool_calls" if self.client_calls or unanswerable else "stop"
         return self.reason
-
-    def _patched(self, step: dict[str, Any]) -> Any:
-        return jsonpatch.apply_patch(self.scope.state, [deepcopy(step)], in_place=True)
 
     def _log_state(self, patch: list[dict[str, Any]], state: Any) -> None:
         # A subagent may have run on another branch, so its first change does not lean on what the log last held.

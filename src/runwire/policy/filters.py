@@ -3,22 +3,21 @@
 import re
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from msgspec.structs import replace
 
 from runwire.model import events as ev
 from runwire.model import jsontext
 from runwire.model.events import Event
+from runwire.policy.finders import BLOCKED
 from runwire.policy.regexes import Regex
 from runwire.policy.seals import Alterations
-from runwire.policy.texts import placeholder
-
-MASKED = "filter"  # the name of the mask that a filter's words get
-BLOCKED = "blocked"  # the same, for a filter that ends the run
 
 TextHook = Callable[[str], Awaitable[str | None]]
 
 _SENTENCES = re.compile(r".*(?:[.!?]\s|[。！？\n])", re.DOTALL)
+_EDGE, _SPACE = r"\b", r"[\s\u00a0\u2000-\u200b\u202f\u3000]+"
 _LONGEST_WAIT = 1000  # characters without the end of a sentence
 
 
@@ -46,47 +45,70 @@ class Filters:
 
 
 def any_of(words: Iterable[str]) -> Regex:
-    """In any case, and not within a longer word, as far as the script has spaces."""
+    """In any case, and not within a longer word, as far as the script has spaces.
 
-    def edge(character: str) -> str:
-        return r"\b" if character.isascii() and character.isalnum() else ""
+    Words that begin alike share their beginning, or a long list would take quadratic time to compile.
+    """
 
-    phrases = sorted({" ".join(word.split()) for word in words} - {""}, key=lambda phrase: (-len(phrase), phrase))
-    ways = (edge(phrase[0]) + r"\s+".join(map(re.escape, phrase.split())) + edge(phrase[-1]) for phrase in phrases)
-    return Regex("(?i)" + "|".join(ways))
+    def edge(character: str) -> list[str]:
+        return [_EDGE] if character.isascii() and character.isalnum() else []
+
+    def steps(phrase: str) -> list[str]:
+        return [*edge(phrase[0]), *(_SPACE if each == " " else re.escape(each) for each in phrase), *edge(phrase[-1])]
+
+    def joined(phrases: list[list[str]], at: int) -> str:
+        if len(phrases) == 1:
+            return "".join(phrases[0][at:])
+        groups = groupby(phrases, lambda phrase: phrase[at : at + 1])
+        ways = [step[0] + joined(list(alike), at + 1) if step else "" for step, alike in groups]
+        return f"(?:{'|'.join(sorted(ways, key=lambda way: way in ('', _EDGE)))})"  # the longest that fits
+
+    phrases = {" ".join(map(_folded, word.split())) for word in words} - {""}
+    return Regex("(?i)" + joined(sorted(map(steps, phrases)), 0))
+
+
+def _folded(word: str) -> str:
+    return lower if len(lower := word.lower()) == len(word) else word
 
 
 class OutputFilter:
-    """Reads the text of a run's events, in which the filters' patterns have already been masked."""
+    """Puts the text of a run's events, which is already masked, through the filters' hooks."""
 
     def __init__(self, filters: Filters) -> None:
+        self.is_hurried = False  # then text that no hook has read is dropped
         self._filters = filters
-        self._ends_at = placeholder(BLOCKED) if any(name == BLOCKED for name, _ in filters.patterns) else None
         self._unread: dict[str, ev.BlockDelta] = {}  # by block: what waits for the end of its sentence
         self._alterations = Alterations()
 
     async def read(self, event: Event, passed: list[Event]) -> None:
         """Adds what may pass. Raises `Blocked`."""
-        if type(event) is ev.BlockDelta:
+        if not self._filters.hooks:
+            passed.append(event)
+        elif type(event) is ev.BlockDelta:
             earlier = self._unread.pop(event.block_id, None)
             text = (earlier.delta if earlier else "") + event.delta
-            before, blocked, _ = text.partition(self._ends_at) if self._ends_at else (text, "", "")
-            cut = len(before) if blocked or not self._filters.hooks else _whole_sentences(text)
-            await self._pass(replace(event, delta=text[:cut]), passed)
-            if blocked:
-                raise Blocked
-            if cut < len(text):
+            if (cut := _whole_sentences(text)) < len(text):
                 self._unread[event.block_id] = replace(event, delta=text[cut:])
-            return
-        if type(event) is ev.BlockFinished and (rest := self._unread.pop(event.block_id, None)):
-            await self._pass(rest, passed)
-        passed.append(self._alterations.follow(event))
+            await self._pass(replace(event, delta=text[:cut]), passed)
+        else:
+            if type(event) is ev.BlockFinished and (rest := self._unread.pop(event.block_id, None)):
+                await self._pass(rest, passed)
+            if type(event) is ev.InterruptRaised and event.message:
+                event.message = await self._judged(event.message)
+            passed.append(self._alterations.follow(event))
+
+    async def flush(self, passed: list[Event]) -> None:
+        while self._unread:
+            await self._pass(self._unread.popitem()[1], passed)
 
     async def _pass(self, event: ev.BlockDelta, passed: list[Event]) -> None:
-        if (text := await self._filters.judged(event.delta)) != event.delta:
+        if (text := await self._judged(event.delta)) != event.delta:
             self._alterations.note(event.block_id)
         if text:
             passed.append(replace(event, delta=text))
+
+    async def _judged(self, text: str) -> str:
+        return "" if self.is_hurried else await self._filters.judged(text)
 
 
 def _whole_sentences(text: str) -> int:

@@ -11,6 +11,8 @@ from runwire.policy.formats import Format
 from runwire.policy.regexes import Regex
 
 SECRET = "secret"
+FILTERED = "filter"  # the name of the mask that a filter's words get
+BLOCKED = "blocked"  # the same, for a filter that ends the run
 LOOK = -1  # from `probe`: there may be a match
 
 _SHORT = 512  # characters: beyond this, RE2 is the quicker way to rule a match out
@@ -27,6 +29,8 @@ class Span(NamedTuple):
 class Finder(Protocol):
     """What stands in `text` before `at` is there only to be looked back at."""
 
+    needs_probe: bool = True  # False if another finder's `probe` stirs at whatever this one finds
+
     def probe(self, text: str, at: int) -> int:
         """The quick answer for a delta: `tail`, if surely no match begins before that, or else `LOOK`."""
 
@@ -39,7 +43,7 @@ class Finder(Protocol):
     def spans(self, text: str, at: int) -> Iterable[Span]: ...
 
 
-class Formats:
+class Formats(Finder):
     def __init__(self, formats: Mapping[str, Sequence[Format]]) -> None:
         listed = [(name, format) for name, group in formats.items() for format in group]
         self._formats = [(name, re.compile(format.pattern, re.ASCII), format.check) for name, format in listed]
@@ -74,7 +78,7 @@ class Formats:
                 found = pattern.search(text, found.end() if passes else found.start() + 1)
 
 
-class Patterns:
+class Patterns(Finder):
     """They run on RE2, so that no pattern and no text can take more than linear time."""
 
     def __init__(self, patterns: Sequence[tuple[str | None, Regex]]) -> None:
@@ -100,7 +104,7 @@ class Patterns:
             yield from (Span(found.start(), found.end(), name, found.start()) for found in pattern.finditer(text, at))
 
 
-class Values:
+class Values(Finder):
     """Credentials. What is held back depends only on their first characters, or it would tell a guess from a hit."""
 
     def __init__(self) -> None:
@@ -144,7 +148,7 @@ class Values:
 
 
 def _first_of(ways: list[str]) -> Callable[[str, int], re.Match[str] | None]:
-    """Finds the first place where one of them matches; if it has a group, that is the match. It runs for every delta."""
+    """Finds the first place where one of them matches. If the result has a group, that is the match."""
     heads = [re.match(r"\w|\\\W|", way, re.ASCII)[0] for way in ways]  # type: ignore[index]
     if not all(heads):  # no format begins between two digits or two small letters, so a run of them is one step
         return re.compile(rf"(?>\d+|[a-z]+|[\s\S])*?({'|'.join(ways)})", re.ASCII).match

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 LOOK_BEHIND = 24  # characters: the most that a format or its check reads before its start
+_AFTER_ESCAPE = r"(?<=\\[nrt].)|(?<=%[0-9A-F]{2}.)|(?<=\\u[0-9a-fA-F]{4}.)"
 
 
 class Format(NamedTuple):
@@ -17,18 +18,31 @@ class Format(NamedTuple):
 
 
 def _key(pattern: str, check: Callable[[re.Match[str]], object] | None = None) -> Format:
-    """One that does not begin in the middle of a word. An escape, such as \\n or %3D, is no part of a word."""
-    alone = r"(?:(?<![A-Za-z0-9].)(?<![A-Za-z0-9][_-].)|(?<=\\[nrt].)|(?<=%[0-9A-F][0-9A-F].))"
+    """One that does not begin in the middle of a word. An escape or a colour code is no part of a word."""
+    alone = rf"(?:(?<![A-Za-z0-9].)(?<![A-Za-z0-9][_-].)|{_AFTER_ESCAPE}|(?<=[\d\[]m.))"
     return Format(pattern[0] + alone + pattern[1:], check or _is_no_example)
 
 
 def _number(first: str, rest: str, check: Callable[[re.Match[str]], object] = bool) -> Format:
-    return Format(rf"{first}(?<!\d.)(?<!\d\..){rest}(?!\d)", check)
+    return Format(rf"{first}(?:(?<!\d.)(?<!\d\..)|{_AFTER_ESCAPE}){rest}(?!\d)", check)
 
 
 def _is_no_example(found: re.Match[str]) -> bool:
     """As `sk-your-api-key-goes-here` and `ghp_xxxx` are."""
     return not re.fullmatch(r"(?:[a-z]{0,15}[_-])+(?:[a-z]{0,15}|[xX]+|(?:[A-Z]{1,15}[_-])+[A-Z]{1,15})", found[0])
+
+
+def _is_random(found: re.Match[str]) -> bool:
+    """`sk-` also begins names of words and numbers, such as a branch's, a pod's or an article's."""
+    runs = re.findall(r"[A-Za-z0-9]{16,}", found[0])
+    return (
+        any(not re.fullmatch(r"[xX]+|[a-z]{16,19}", run) for run in runs)
+        or len(re.findall(r"[a-z][A-Z]", found[0])) > 4
+    )
+
+
+def _has_key(found: re.Match[str]) -> bool:
+    return bool(re.search(r"[A-Za-z0-9+/]{16}", found[0]))
 
 
 def _is_no_signed_url(found: re.Match[str]) -> bool:
@@ -55,16 +69,18 @@ def _is_no_picture(found: re.Match[str]) -> bool:
     return not re.search(r"@\dx\.\w+\Z", found[0])
 
 
-_ALNUM, _BASE64, _GAP = "[A-Za-z0-9]", "[A-Za-z0-9+/=]", r"""[ \t\r\n\\"',>]"""
-_PEM_NOTES = rf"(?:{_GAP}{{1,32}}[nr]?(?:Proc-Type|DEK-Info|Version|Comment): [^\r\n\\]{{1,80}}){{0,4}}"
+_ALNUM, _BASE64 = "[A-Za-z0-9]", "[A-Za-z0-9+/=]"
+# No text can be read as these in more than one way, or the engine would try them all.
+_GAP, _BREAK = r"""(?:[ \t\r\n"',>]|\\{1,4}[nr])""", r"(?:\r?\n|\\n)"
+_PEM_NOTES = rf"(?:{_BREAK}[ \t]{{0,32}}(?:Proc-Type|DEK-Info|Version|Comment): [^\r\n\\]{{1,80}}(?=[\r\n\\])){{0,4}}"
 _PEM_WHOLE = r"""[A-Za-z0-9+/= \t\r\n\\"',>]{16,16384}-----END [A-Z ]{1,40}-----"""
-_PEM_CUT = rf"(?:{_GAP}{{1,32}}[nr]?){{0,2}}{_BASE64}{{32,8192}}(?:(?:{_GAP}{{1,8}})?\n{_BASE64}{{1,80}}){{0,200}}"
+_PEM_CUT = rf"{_GAP}{{0,40}}{_BASE64}{{32,8192}}(?:{_GAP}{{1,40}}{_BASE64}{{16,80}}){{0,200}}"
 _LETTER = r"A-Za-z0-9\u00c0-\u024f\u0370-\u052f"
 _LOCAL, _LABEL = f"[{_LETTER}._%+-]", f"[{_LETTER}-]{{1,63}}"
 
 SECRETS = [
-    _key(r"sk-[\w-]{20,512}"),  # OpenAI, Anthropic, DeepSeek, DashScope, OpenRouter and others
-    Format(r"-(?<=sk-)(?:proj|ant|svcacct|admin|or-v1)-[\w-]{20,512}", _is_no_example),  # even within a word
+    _key(r"sk-[\w-]{20,512}", _is_random),  # OpenAI, Anthropic, DeepSeek, DashScope, OpenRouter and others
+    Format(r"-(?<=sk-)(?:proj|ant|svcacct|or-v1)-[\w-]{20,512}", _is_random),  # even within a word
     _key(rf"sk_(?:(?:live|test)_)?{_ALNUM}{{20,256}}"),  # Stripe, ElevenLabs
     _key(rf"rk_(?:live|test)_{_ALNUM}{{20,256}}"),
     _key(rf"whsec_{_BASE64}{{24,256}}"),
@@ -86,8 +102,8 @@ SECRETS = [
     _key(r"pypi-AgE[\w-]{50,1024}"),
     _key(r"lsv2_(?:pt|sk)_\w{32,64}"),  # LangSmith
     _key(r"SG\.[\w-]{22}\.[\w-]{43}"),  # SendGrid
-    _key(r"eyJ[\w-]{8,2048}\.eyJ[\w-]{4,16384}\.[\w-]{8,2048}", _is_no_signed_url),  # a JWT
-    Format(rf"-----BEGIN [A-Z ]{{0,24}}PRIVATE KEY(?: BLOCK)?-----{_PEM_NOTES}(?:{_PEM_WHOLE}|{_PEM_CUT})"),
+    _key(r"e(?<!-.)yJ[\w-]{8,2048}\.eyJ[\w-]{4,16384}\.[\w-]{8,2048}", _is_no_signed_url),  # a JWT
+    Format(rf"-----BEGIN [A-Z ]{{0,24}}PRIVATE KEY(?: BLOCK)?-----{_PEM_NOTES}(?:{_PEM_WHOLE}|{_PEM_CUT})", _has_key),
 ]
 
 PERSONAL = {

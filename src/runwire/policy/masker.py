@@ -7,15 +7,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from runwire.model import events as ev
+from runwire.model.errors import RunFailure
 from runwire.model.events import Event, Private
 from runwire.model.masking import Masking
 from runwire.model.view import ToolCall
 from runwire.policy.arguments import JsonStream
 from runwire.policy.credentials import CONFIGURED, spellings
 from runwire.policy.finders import SECRET, Finder, Values
-from runwire.policy.masks import Masks
+from runwire.policy.masks import FILTERS, Masks
 from runwire.policy.seals import without_seal
-from runwire.policy.texts import PLACEHOLDER, TextStream, masked
+from runwire.policy.texts import PLACEHOLDER, TextStream, masked, placeholder
 from runwire.policy.values import Aliases, PrivateMask, ValueMask, texts_in
 
 # State is masked by the writer, before it is patched. The other fields are runwire's own words, or ids.
@@ -34,7 +35,8 @@ _SECRETS = frozenset({SECRET})
 class Masker(Masking):
     def __init__(self, masks: Masks, thread_id: str = "", waiting: Iterable[ToolCall] = ()) -> None:
         """`waiting` has the calls of earlier runs that this one may finish."""
-        self._learnt: Values | None = None
+        self.is_id: Callable[[str], bool] = lambda _: False  # of this thread, so that it is in the log anyway
+        self._learnt: list[Values] = []
         self._aliases = Aliases(thread_id)
         self._texts: dict[str, TextStream] = {}  # by block
         self._arguments: dict[str, JsonStream] = {}  # by call
@@ -54,8 +56,11 @@ class Masker(Masking):
         for event in events:
             if type(event) is ev.BlockDelta:
                 if (stream := self._texts.get(event.block_id)) is None:
-                    stream = self._texts[event.block_id] = TextStream(self._finders)
+                    stream = self._texts[event.block_id] = TextStream(self._finders, True)
                 event.delta = delta = stream.feed(event.delta)
+                if stream.is_blocked:
+                    self.is_blocked = True
+                    return [*passed, event] if delta else passed
                 if not delta:
                     continue
             elif type(event) is ev.ToolDelta:
@@ -66,6 +71,8 @@ class Masker(Masking):
                     continue
             else:
                 self._follow(event, passed)
+                if self.is_blocked:
+                    break
                 self._mask(event)
             passed.append(event)
         return passed
@@ -93,10 +100,12 @@ class Masker(Masking):
         return None
 
     def learn(self, credentials: Iterable[str]) -> None:
-        new = [value for value in spellings(credentials) if value not in CONFIGURED.known]
-        if SECRET in self._masks.names and (new := [value for value in new if self.name(value) != "[masked:secret]"]):
-            self._learnt = self._learnt or Values()
-            self._learnt.add(new)
+        new = spellings(credentials).difference(CONFIGURED.known, *(learnt.known for learnt in self._learnt))
+        if new and SECRET in self._masks.names:
+            learnt = Values()
+            learnt.needs_probe = any(self.name(value) != placeholder(SECRET) for value in new)
+            learnt.add(new)
+            self._learnt.append(learnt)
             self.use(self._masks)
 
     def _finders_for(self, tool: str | None) -> list[Finder]:
@@ -106,7 +115,7 @@ class Masker(Masking):
         finders = self._masks.finders(names)
         if SECRET not in names:
             return finders
-        return [finder for finder in (*finders, self._learnt) if finder and (finder is not CONFIGURED or finder.known)]
+        return [finder for finder in (*finders, *self._learnt) if finder is not CONFIGURED or CONFIGURED.known]
 
     def _follow(self, event: Event, passed: list[Event]) -> None:
         """Note what opens, and give out what was held back of what closes."""
@@ -120,6 +129,7 @@ class Masker(Masking):
             case ev.BlockFinished() if stream := self._texts.pop(event.block_id, None):
                 self._flush(stream, ev.BlockDelta(event.block_id, ""), event, passed)
                 self._changed.update([event.block_id] * stream.changed)
+                self.is_blocked = stream.is_blocked
             case ev.ToolReady() | ev.ToolFinished() if arguments := self._arguments.pop(event.tool_call_id, None):
                 self._flush(arguments, ev.ToolDelta(event.tool_call_id, ""), event, passed)
                 self._changed.update([event.tool_call_id] * arguments.changed)
@@ -149,10 +159,10 @@ class Masker(Masking):
             event.private = self._private(event.private, block, type(event) is ev.RunStarted) or None
 
     def _private(self, private: Private, block: ev.BlockStarted | None, starts_run: bool) -> Private:
-        mask = PrivateMask(self._finders, self._aliases)
+        mask = PrivateMask(self._finders_of(self._masks.names - FILTERS), self._aliases, self.is_id)  # nobody reads it
         kept = {key: private.pop(key) for key in _RUNTIMES_OWN if starts_run and key in private}
         if memos := private.pop("memo", None):
-            kept["memo"] = {mask(key): self._memo(memo, mask) for key, memo in memos.items()}
+            kept["memo"] = {self.name(key): self._memo(memo, mask) for key, memo in memos.items()}
         if block and self._changed.intersection((block.block_id, block.tool_call_id)):
             private = without_seal(private, block.kind)
         masked_private: Private = mask(private)
@@ -173,6 +183,23 @@ class Masker(Masking):
     def _has_touched_text(self) -> bool:
         streams: list[TextStream | JsonStream] = [*self._texts.values(), *self._arguments.values()]
         return bool(self._has_answered and self._changed) or any(stream.changed or stream.holds for stream in streams)
+
+
+def emptied(events: list[Event], failure: RunFailure) -> list[Event]:
+    """Events that could not be masked, with nothing left in them but their order."""
+    kept = [event for event in events if not isinstance(event, ev.BlockDelta | ev.ToolDelta)]
+    for event in kept:
+        event.private = None
+        for field in _fields_of(type(event)):
+            value = getattr(event, field)
+            setattr(
+                event,
+                field,
+                value if field in ("kind", "error") else "" if field == "name" else () if field == "tags" else None,
+            )
+        if isinstance(event, ev.RunFinished | ev.SubagentFinished):
+            event.status, event.error = "failed", ev.Error(failure.code, failure.message)
+    return kept
 
 
 @cache

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cache
+from functools import cache, lru_cache
 
 from runwire.policy import formats
 from runwire.policy.credentials import CONFIGURED
-from runwire.policy.finders import SECRET, Finder, Formats, Patterns
+from runwire.policy.finders import BLOCKED, FILTERED, SECRET, Finder, Formats, Patterns
 from runwire.policy.regexes import Regex
 
 BUILT_IN = (SECRET, *formats.PERSONAL)
+FILTERS = frozenset({FILTERED, BLOCKED})
 
 Named = Sequence[tuple[str, Regex]]
 
@@ -36,9 +37,11 @@ class Masks:
             finders = [CONFIGURED, _secrets()] if SECRET in names else []
             if personal := names.intersection(formats.PERSONAL):
                 finders.append(_personal(personal))
-            if own := [(name, regex) for name, regex in self.own if name in names]:
-                known = "|".join(map(re.escape, sorted({*self.names, *BUILT_IN})))
-                finders.append(Patterns([(None, Regex(rf"\[masked:(?:{known})(?::[0-9a-f]{{4}}\+*)?\]")), *own]))
+            known = "|".join(map(re.escape, sorted({*self.names, *BUILT_IN, *FILTERS})))
+            # Filters apart, since a long list of words takes a while to compile and no tool is exempt from it.
+            for group in (names - FILTERS, *({name} for name in FILTERS & names)):
+                if own := tuple((name, regex) for name, regex in self.own if name in group):
+                    finders.append(_patterns(own, known))
             self._finders[names] = finders
         return finders
 
@@ -47,6 +50,11 @@ class Masks:
 
 
 DEFAULT = Masks()
+
+
+@lru_cache(256)
+def _patterns(own: tuple[tuple[str, Regex], ...], known: str) -> Patterns:
+    return Patterns([(None, Regex(rf"\[masked:(?:{known})(?::[0-9a-f]{{4}}\+*)?\]")), *own])
 
 
 @cache

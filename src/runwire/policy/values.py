@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,12 +13,13 @@ from runwire.model import jsontext
 from runwire.policy.arguments import SHORTEST_NUMBER
 from runwire.policy.finders import SECRET, Finder, Span
 from runwire.policy.seals import SIGNATURE
-from runwire.policy.texts import masked, replaced, spans_in
+from runwire.policy.texts import masked, spans_in, with_placeholders
 
 _LONG_NUMBER = 10 ** (SHORTEST_NUMBER - 1)
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)(?:;[\w.+=-]+)*;base64,(?=[\w+/=-]*\Z)", re.ASCII)
 _TEXT_TYPE = re.compile(r"text/.*|.*(?:json|xml|yaml|toml)")
 _IDENTIFIER = re.compile(r"[\w+/=~.:#>-]+", re.ASCII)
+_FIELD = re.compile(r"[a-z][A-Za-z_]*|#\w*[.>]?\w*", re.ASCII)  # or the key of a function's note
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-", re.IGNORECASE)
 _POINTERS = ("path", "from")
 
@@ -115,15 +116,25 @@ class ValueMask:
 class PrivateMask(ValueMask):
     """For what a backend needs back. Its ids stay whole, and a signature goes when what it signs has changed."""
 
+    def __init__(self, finders: Sequence[Finder], aliases: Aliases, is_id: Callable[[str], bool]) -> None:
+        super().__init__(finders, aliases)
+        self._is_id = is_id
+
+    def _key(self, key: str) -> str:
+        is_a_field = _FIELD.fullmatch(key) and all(span.name != SECRET for span in spans_in(key, 0, self._finders))
+        return key if is_a_field else super()._key(key)
+
     def _table(self, table: dict[str, Any]) -> dict[str, Any]:
         new = super()._table(table)
         return table if new is table else {key: item for key, item in new.items() if not SIGNATURE.search(key)}
 
     def _text(self, text: str) -> str:
         spans = spans_in(text, 0, self._finders)
+        if spans and self._is_id(text):
+            return text
         if spans and _IDENTIFIER.fullmatch(text):
             spans = [span for span in spans if span.name == SECRET or not _is_by_chance(text, span)]
-        return replaced(text, 0, len(text), spans) if spans else text
+        return with_placeholders(text, spans)
 
 
 def texts_in(value: Any) -> Iterator[str]:

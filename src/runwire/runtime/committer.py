@@ -6,13 +6,14 @@ import time
 from collections import Counter
 from typing import Any
 
-from runwire.model.errors import RunFailure
+from runwire.model.errors import RunFailure, failure_from
 from runwire.model.events import Custom, Event, Namespace, RunStarted, now_ms
 from runwire.model.ids import Ids
 from runwire.model.masking import UNMASKED, Masking
 from runwire.model.outbox import Outbox
 from runwire.model.reducer import Reducer
 from runwire.model.view import View
+from runwire.policy.masker import emptied
 from runwire.runtime.limits import Limits
 from runwire.runtime.thread import Reader, Thread
 from runwire.store.base import StoreError
@@ -124,8 +125,6 @@ class Committer:
 
 
 class LiveOutbox(Outbox):
-    can_resume = True
-
     def __init__(
         self,
         committer: Committer,
@@ -146,7 +145,13 @@ class LiveOutbox(Outbox):
         self.masking = masking
 
     def take(self) -> list[Event]:
-        events = self.masking.events(self._take_written())
+        written = self._take_written()
+        try:
+            events = self.masking.events(written)
+        except Exception as error:  # it must cost neither other runs their commit, nor this one a leak
+            events = emptied(written, failure := failure_from(error, f"Masking run {self.run_id}"))
+            if self.thread.run and self.thread.run.outbox is self:
+                self.thread.run.stop(failure)
         if self._ready:
             events, self._ready = self._ready + events, []
         if self.total > self._committer.most_bytes:
@@ -177,15 +182,18 @@ class LiveOutbox(Outbox):
 
     def seal_input(self, *, resumable: bool) -> None:
         """The client's part is written. `run.started` notes where it ends, and so where a replay would begin."""
-        self._ready = events = LiveOutbox.take(self)
+        self._ready = events = self.masking.events(self._take_written())
         assert isinstance(events[0], RunStarted)
-        if resumable and self.can_resume:
+        if resumable and not self.is_screened:  # a hook need not do the same twice, so no replay would match
             events[0].private = (events[0].private or {}) | {"input_events": len(events)}
 
     def _check_size(self) -> None:
         run, most = self.thread.run, self._committer.most_bytes
         if self.total > most and run and run.outbox is self:
             run.stop(RunFailure("run_too_large", f"The run wrote more than {most >> 20} MiB, and was stopped."))
+
+    def hurry(self) -> None:
+        """The run has been cancelled, so nobody waits for what it has not yet shown."""
 
     # A run that is being taken up after a restart overrides these.
 

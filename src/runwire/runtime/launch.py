@@ -51,19 +51,22 @@ class Launch:
         masker = self._mask_request(thread)
         kind = ScreenedOutbox if policy.screens_output else LiveOutbox
         outbox = kind(committer, thread, request.run_id, tree.ids.without(), plan.history, masker)
+        masker.is_id = id_test(outbox, tree)
         writer = Writer.for_run(outbox, request.history, self.agent.catalogs)
         answers = [asked for asked in request.history.interrupts if asked.run_id == plan.started.parent_run_id]
         # The rules' questions stand between the model and the client: the calls were never the client's to leave.
         is_held = not plan.inputs and any(asked.is_rules for asked in answers)
         try:
             writer.emit(plan.started)
+            masker.use(policy.output_masks)  # as the backend's patches to it will be
             writer.patch_state(self.state)
+            masker.use(policy.masks)
             calls.take_up_calls(writer, answers, self.done)
             write_inputs(writer, plan.inputs, set(writer.open_calls) if is_held else {a.tool_call_id for a in answers})
+            outbox.seal_input(resumable=hasattr(adapter, "resume"))
         except RunFailure as failure:
             outbox.take()
             raise Problem(400, "invalid_request", failure.message) from None
-        outbox.seal_input(resumable=hasattr(adapter, "resume"))
         masker.use(policy.output_masks)
         if isinstance(outbox, ScreenedOutbox):
             outbox.screen(policy, request, writer.ledger.usage)
@@ -134,6 +137,11 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
     started.private = {"spent": True} if done.spent or (switches and asked) else None
     state = _first_patch(start, history.state, tree.has_state and request.branched)
     return Launch(plan, agent, backend, request, done, state, start.instructions)
+
+
+def id_test(outbox: LiveOutbox, tree: Tree) -> Callable[[str], bool]:
+    run_ids, taken = {outbox.run_id, *tree.starts}, outbox.taken
+    return lambda id: id in run_ids or id in taken or taken.is_earlier_run(id)
 
 
 def _first_patch(start: Start, inherited: Any, changes_branch: bool) -> list[dict[str, Any]]:

@@ -17,7 +17,7 @@ from runwire.model.writer import Writer
 from runwire.policy.masker import Masker
 from runwire.runtime.agent import Agent
 from runwire.runtime.committer import Committer, LiveOutbox
-from runwire.runtime.launch import Work
+from runwire.runtime.launch import Work, id_test
 from runwire.runtime.recorded import brief, request_of
 from runwire.runtime.run import ActiveRun
 from runwire.runtime.thread import Thread
@@ -52,7 +52,8 @@ def take_up(
     begins = max(retried, default=started.seq + given - 1)
     logged = [event for event in branch if event.seq > begins and event.run_id == run_id]
     replaying = ReplayOutbox(committer, thread, run_id, tree.ids.without(logged), whole, logged, grammar)
-    replaying.masking = request.masking = Masker(agent.policy.output_masks, thread.id, whole.view().tool_calls)
+    replaying.masking = request.masking = masker = Masker(agent.policy.output_masks, thread.id, whole.view().tool_calls)
+    masker.is_id = id_test(replaying, tree)
     writer = Writer.for_run(replaying, Reducer(e for e in branch if e.seq <= begins).view(), agent.catalogs)
     brief(request, writer, asked, started)
     run = ActiveRun(replaying, writer, adapter, request, agent.unread_timeout)

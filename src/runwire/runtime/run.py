@@ -8,6 +8,7 @@ from time import monotonic
 from runwire.backends.adapter import Adapter
 from runwire.model.errors import RunFailure, failure_from
 from runwire.model.jsontext import whole
+from runwire.model.masking import MASKING
 from runwire.model.request import Request
 from runwire.model.writer import Writer
 from runwire.runtime.calls import hold_for_approval
@@ -38,6 +39,7 @@ class ActiveRun:
         if self.outbox.closed:
             return
         self._work = asyncio.current_task()
+        MASKING.set(self.outbox.masking)
         try:
             await generate()
             self.outbox.check_caught_up()
@@ -81,7 +83,7 @@ class ActiveRun:
         self._detached = (
             hasattr(self._adapter, "resume")
             and "checkpoint" in self.request.memo
-            and self.outbox.can_resume
+            and not self.outbox.is_screened
             and not self.outbox.closed
         )
         if self._detached:
@@ -96,11 +98,13 @@ class ActiveRun:
         self.outbox.thread.winding_down = self._work
         self.outbox.give_up_catching_up()
         if failure is None:
+            self.outbox.hurry()
             self.writer.cancel()
         else:
             masked = self.outbox.masking.text  # the log's own filter does not know this run's credentials
+            said = masked(whole(failure.message))
             cause = f" Cause: {masked(whole(failure.cause))[:300]!r}" if failure.cause else ""
-            logger.warning("Run %s of thread %s failed: %s%s", self.id, self.outbox.thread_id, failure.message, cause)
+            logger.warning("Run %s of thread %s failed: %s%s", self.id, self.outbox.thread_id, said, cause)
             self.writer.fail(failure)
 
     async def _tell_backend(self) -> None:

@@ -8,6 +8,7 @@ from runwire.model import events as ev
 from runwire.model.errors import RunFailure, failure_from
 from runwire.model.events import Event
 from runwire.model.grammar import Grammar, GrammarError
+from runwire.model.jsontext import whole
 from runwire.model.request import Request
 from runwire.model.view import View
 from runwire.policy.filters import Blocked, OutputFilter
@@ -18,8 +19,8 @@ from runwire.runtime.hooks import guarded
 
 
 class ScreenedOutbox(LiveOutbox):
-    can_resume = False  # a hook need not do the same twice, so a replay could not be matched with the log
-    _is_screening = False
+    is_screened = True
+    _is_screening = False  # until the input is sealed
 
     def screen(self, policy: Policy, request: Request, usage: Callable[[], ev.Usage | None]) -> None:
         """Call it once the run's input is sealed."""
@@ -59,6 +60,9 @@ class ScreenedOutbox(LiveOutbox):
         await self.drain()
         return await super().history()
 
+    def hurry(self) -> None:
+        self._filter.is_hurried = True
+
     def _begin_pass(self) -> asyncio.Task[None]:
         task = asyncio.create_task(self._pass())
         self._passes.add(task)
@@ -74,6 +78,9 @@ class ScreenedOutbox(LiveOutbox):
             try:
                 for event in self.masking.events(await self._shaper.shaped(events) if self._shaper else events):
                     await self._filter.read(event, passed)
+                if self.masking.is_blocked:
+                    await self._filter.flush(passed)
+                    raise Blocked
             except Blocked:
                 ending = ev.RunFinished("complete", "content_filter")
             except (Exception, asyncio.CancelledError) as error:  # whatever it is, nothing may pass unread
@@ -93,10 +100,12 @@ class ScreenedOutbox(LiveOutbox):
     def _end(self, ending: ev.RunFinished) -> None:
         """The writer may be far ahead of what has passed, so its idea of what is open is of no use."""
         ending.usage = self._usage()
+        if ending.error:
+            ending.error.message = self.masking.text(whole(ending.error.message))
         last = [*self._grammar.closers("failed" if ending.error else "cancelled"), ending]
         for event in last:
             event.thread_id, event.run_id = self.thread_id, self.run_id
-        self._ready += [*last[:-1], *self.masking.events([ending])]  # what the masks hold back is not let out
+        self._ready += last  # what the masks hold back is not let out
         self._has_ended = True
         if self.thread.run:
             self.thread.run.abandon()

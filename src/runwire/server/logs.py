@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from runwire.model import jsontext
+from runwire.model.masking import MASKING
 from runwire.policy.masks import Masks
 from runwire.policy.texts import masked
 
@@ -17,12 +18,15 @@ def masking_logs(all_masks: Iterable[Masks]) -> Iterator[None]:
     """A line may be about any agent, so every agent's masks hold for it."""
     finders = list({id(finder): finder for masks in all_masks for finder in masks.finders()}.values())
 
+    def hide(text: str) -> str:
+        return masked(MASKING.get().text(text), finders)
+
     def mask(record: logging.LogRecord) -> bool:
         said = jsontext.whole(record.getMessage())
-        if (hidden := masked(said, finders)) is not said:
+        if (hidden := hide(said)) is not said:
             record.msg, record.args = hidden, None
         trace = jsontext.whole(logging.Formatter().formatException(record.exc_info)) if record.exc_info else ""
-        if (hidden := masked(trace, finders)) is not trace:
+        if (hidden := hide(trace)) is not trace:
             record.exc_info, record.exc_text = None, hidden
         return True
 

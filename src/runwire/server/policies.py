@@ -11,8 +11,8 @@ from msgspec import Struct
 
 from runwire.backends.settings import ConfigError, imported, nearest
 from runwire.policy import masks
-from runwire.policy.filters import BLOCKED, MASKED, Filters, TextHook, any_of
-from runwire.policy.finders import SECRET, Patterns
+from runwire.policy.filters import Filters, TextHook, any_of
+from runwire.policy.finders import BLOCKED, FILTERED, SECRET, Patterns
 from runwire.policy.policy import Policy
 from runwire.policy.regexes import Regex
 from runwire.runtime.hooks import guarded
@@ -41,7 +41,7 @@ class PolicySettings(Struct, forbid_unknown_fields=True, kw_only=True):
 def policy_of(settings: PolicySettings) -> Policy:
     policy = Policy(_masks(settings), event_hook=hook_of(settings.event_hook, "event_hook"))
     for n, given in enumerate(settings.filters):
-        where, name = f"filters[{n}]", BLOCKED if given.action == "end" else MASKED
+        where, name = f"filters[{n}]", BLOCKED if given.action == "end" else FILTERED
         words = given.words + (_lines(given.words_file, f"{where}.words_file") if given.words_file else [])
         with _naming(f"{where}.words"):
             regexes = [any_of(words)] if any(map(str.strip, words)) else []
@@ -68,7 +68,7 @@ def hook_of(given: Any, key: str) -> Any:
 
 def _masks(settings: PolicySettings) -> masks.Masks:
     for name in settings.mask_patterns:
-        if not _NAME.fullmatch(name) or name in (*masks.BUILT_IN, MASKED, BLOCKED):
+        if not _NAME.fullmatch(name) or name in (*masks.BUILT_IN, FILTERED, BLOCKED):
             raise ConfigError(f"mask_patterns: {name!r} is taken, or is not a name of letters, digits, _ and -.")
     own = [(name, _regex(pattern, f"mask_patterns.{name}")) for name, pattern in settings.mask_patterns.items()]
     known = [*masks.BUILT_IN, *settings.mask_patterns]

@@ -18,7 +18,7 @@ class FunctionAgent:
 
     async def generate(self, request: Request, writer: Writer) -> None:
         notes = Notes(request, writer)
-        journal = Journal(notes)
+        journal = Journal(notes, request.masking)
         run = Run(request, writer, journal, "root")
         try:
             answer = await run.drive(self._function)

@@ -16,6 +16,8 @@ from typing import Any
 from runwire.backends.function.notes import Json, Notes
 from runwire.backends.function.tasks import Paused
 from runwire.model.errors import RunFailure
+from runwire.model.jsontext import whole
+from runwire.model.masking import Masking
 from runwire.model.writer import Writer
 
 _ALL = -1  # a stretch that reached its next step, so that everything in it has been shown
@@ -62,8 +64,9 @@ _stretch: ContextVar[Stretch] = ContextVar("stretch")
 
 
 class Journal:
-    def __init__(self, notes: Notes) -> None:
+    def __init__(self, notes: Notes, masking: Masking) -> None:
         self.notes = notes
+        self._masking = masking
         self.came_back = False  # to a step at which it had stopped
         steps = [note for note in notes.earlier.values() if isinstance(note, dict)]
         self.own_calls: set[str] = {note["call"] for note in steps if "call" in note}  # not a model's
@@ -119,7 +122,7 @@ class Journal:
         if strand.frozen or self._closed:
             raise Paused
         self._go_on()
-        group = digest(stretch.key, kind, name)
+        group = digest(stretch.key, kind, self._masked(name))
         key = self._unique(group, content) if first else group
         if first:
             await self._claim(group, key, name or kind)
@@ -189,8 +192,12 @@ class Journal:
         _stretch.set(stretch)
         return stretch
 
+    def _masked(self, part: object) -> str:
+        """Called afresh, the function has only the masked form of its earlier results."""
+        return self._masking.text(whole(repr(part)))
+
     def _unique(self, *parts: object) -> str:
-        key = digest(*parts)
+        key = digest(*map(self._masked, parts))
         self._counts[key] += 1
         return f"{key}{self._counts[key]}"
 

@@ -15,6 +15,7 @@ from runwire.backends.langgraph.gate import Gate
 from runwire.backends.langgraph.hook import guarding
 from runwire.backends.langgraph.journal import Journal
 from runwire.backends.langgraph.plain import plain
+from runwire.backends.langgraph.screen import Mark, Screen
 from runwire.backends.outgoing import merged
 from runwire.backends.settings import ConfigError, imported, read
 from runwire.dialects.langgraph import position, turn, wire
@@ -135,7 +136,8 @@ class LangGraph:
         config["configurable"] |= _address(planned.thread, planned.checkpoint)
         config["configurable"] |= {"checkpoint_map": planned.inner} if planned.inner else {}
         journal = await self._journal(request, writer, planned)
-        gate = Gate(request, planned.thread, self._options.messages_key, translator.replies.refusals, journal)
+        screen = Screen(writer.outbox) if writer.outbox.is_screened else None
+        gate = Gate(request, planned.thread, self._options.messages_key, translator.replies.refusals, journal, screen)
         parts = self._graph.astream(
             self._input(planned, given),
             config,
@@ -184,6 +186,8 @@ async def _read(parts: Any, writer: Writer, translator: Translator, journal: Jou
         async for path, mode, data in parts:
             if mode == "messages" and _is_only_text(chunk := data[0]) and (reply := streaming.get(chunk.id)):
                 reply.text(chunk.content)
+            elif type(data) is Mark:
+                data.reached.set()
             else:
                 _translate(translator, path, mode, data)
                 if journal and mode == "tasks" and "result" in data and not (data["interrupts"] or data["error"]):

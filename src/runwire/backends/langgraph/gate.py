@@ -11,6 +11,7 @@ from langgraph.types import Interrupt
 
 from runwire.backends.langgraph.call import Call
 from runwire.backends.langgraph.journal import Entry, Journal
+from runwire.backends.langgraph.screen import Screen
 from runwire.dialects.langgraph.replies import Refusals
 from runwire.model.events import ToolEnding
 from runwire.model.parts import forbidden
@@ -19,9 +20,16 @@ from runwire.model.request import Request
 
 class Gate:
     def __init__(
-        self, request: Request, thread: str, messages_key: str, refusals: Refusals, journal: Journal | None
+        self,
+        request: Request,
+        thread: str,
+        messages_key: str,
+        refusals: Refusals,
+        journal: Journal | None,
+        screen: Screen | None,
     ) -> None:
         """Without a `journal`, nobody can be asked."""
+        self.screen = screen
         self._request = request
         self._thread = thread
         self._messages_key = messages_key

@@ -5,6 +5,7 @@ arguments or give a result; and it is called for every token. So the two methods
 Outside a run they do what they did.
 """
 
+import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -39,6 +40,8 @@ def _gate(options: dict[str, Any]) -> Gate | None:
 def _run(self: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
     if (gate := _gate(options)) is None:
         return _plain_run(self, tool_input, *args, **options)
+    if gate.screen:
+        gate.screen.wait_in_thread()
     with gate.passing(self, tool_input, options) as call:
         if call.runs:
             call.result = _plain_run(self, call.input, *args, **options)
@@ -49,6 +52,8 @@ def _run(self: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
 async def _arun(self: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
     if (gate := _gate(options)) is None:
         return await _plain_arun(self, tool_input, *args, **options)
+    if gate.screen:
+        await asyncio.wrap_future(gate.screen.caught_up())
     with gate.passing(self, tool_input, options) as call:
         if call.runs:
             call.result = await _plain_arun(self, call.input, *args, **options)
