@@ -15,6 +15,7 @@ from runwire.policy.masks import Masks
 from runwire.policy.regexes import Regex
 from runwire.policy.texts import TextStream, masked
 from runwire.policy.values import texts_in
+from runwire.policy.words import Words
 from tests.safety.secrets import EVERY_MASK, KEY, KEYS, PERSONAL
 
 
@@ -38,6 +39,11 @@ def _pattern(text: str) -> None:
     _text(rest, finders)
 
 
+def _words(text: str) -> None:
+    words, _, rest = text.partition("\n")
+    _text(rest, Masks((), [("filter", Words("filter", words.split(",")))]).finders())
+
+
 def _arguments(text: str) -> None:
     stream = JsonStream(EVERY_MASK.finders())
     hidden = _streamed(stream, text)
@@ -49,7 +55,7 @@ def _arguments(text: str) -> None:
             assert not [string for string in (*shown, *whole) if KEY in string]
 
 
-CHECKS = {"text": _text, "pattern": _pattern, "arguments": _arguments}
+CHECKS = {"text": _text, "pattern": _pattern, "words": _words, "arguments": _arguments}
 
 
 def check(data: bytes) -> None:
@@ -63,5 +69,6 @@ def seeds() -> Iterator[bytes]:
         yield labelled("text", f"It is {secret}, or {secret[:9]} [masked:email].".encode())
         value = {"a": [f"中\n{secret} 😀", 13800138000], secret: json.dumps({"in": secret}), "path": f"/a~1b/{secret}"}
         yield labelled("arguments", json.dumps(value).encode())
+    yield labelled("words", "ab,ab c,Straße,禁词,filter\nAB  c abc STRASSE 个禁词 [masked:filter] ab".encode())
     for pattern in (r"\bab+c?\b", r"(?i)^x[^y]{1,3}?z$", r"(a|bc)*d", r"(?s)<.{0,9}>|\d{2,}\B"):
         yield labelled("pattern", f"{pattern}\nab abbc\nXqz\nbcad <a\nb> 123x".encode())

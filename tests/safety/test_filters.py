@@ -18,7 +18,8 @@ from runwire import Agent, Blocked, Caller, Remote, Runwire
 from runwire.backends.settings import ConfigError
 from runwire.dialects import registry
 from runwire.dialects.reader import BodyReader
-from runwire.policy.filters import any_of
+from runwire.policy.texts import TextStream, masked
+from runwire.policy.words import Words
 from runwire.runtime.limits import Limits
 from runwire.server.config import Config
 from tests.conversations.helpers import BOOK, calling, model_agent, sent, statuses, texts, until
@@ -140,7 +141,7 @@ def test_a_file_of_words_is_read_as_people_save_it(tmp_path):
     (tmp_path / "runwire.toml").write_text(config + 'words_file = "words.txt"')
     (agent,) = Runwire(config=tmp_path / "runwire.toml", identify=None).agents
     (_, words), *_ = agent.policy.input.patterns
-    assert re.findall(words.whole, "a Dark plan, 禁词, and so on") == ["Dark plan", "禁词"]
+    assert masked("a Dark plan, 禁词, and so on", [words]) == "a [masked:blocked], [masked:blocked], and so on"
     for line, said in [('words_file = "none.txt"', "cannot be read"), ('words = [" "]', "needs some words")]:
         (tmp_path / "runwire.toml").write_text(config + line)
         with pytest.raises(ConfigError, match=said):
@@ -375,14 +376,19 @@ async def test_a_backends_patch_finds_a_filtered_key_of_the_clients_state(host):
     assert list((await client.view())["state"].values()) == [{"n": 2}]
 
 
+@settings(max_examples=300)
 @given(
     st.lists(st.text("ab 禁", min_size=1, max_size=5).filter(str.strip), min_size=1), st.text("abAB 禁.", max_size=12)
 )
-def test_a_list_of_words_finds_what_each_would(words, text):
-    each = [re.compile(any_of([word]).whole, re.ASCII) for word in words]
-    for at in range(len(text)):
-        found = re.compile(any_of(words).whole, re.ASCII).match(text, at)
-        assert (found and found.end()) == max((m.end() for one in each if (m := one.match(text, at))), default=None)
+def test_a_list_of_words_finds_what_each_would_however_it_streams(words, text):
+    def alone(word):
+        first, last = (r"\b" * word.strip()[at].isascii() for at in (0, -1))
+        return re.compile(first + " +".join(word.split()) + last, re.ASCII | re.IGNORECASE)
+
+    finder, stream = Words("w", words), TextStream([Words("w", words)])
+    ends = {at: [found.end() for word in words if (found := alone(word).match(text, at))] for at in range(len(text))}
+    assert [span[:2] for span in finder.spans(text, 0)] == [(at, max(found)) for at, found in ends.items() if found]
+    assert "".join(map(stream.feed, text)) + stream.close() == masked(text, [finder])
 
 
 @pytest.mark.parametrize("is_async", [True, False])

@@ -1,9 +1,8 @@
 """Content filters: what may not be said, by the user or by the agent."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from itertools import groupby
 
 from msgspec.structs import replace
 
@@ -13,11 +12,11 @@ from runwire.model.events import Event
 from runwire.policy.finders import BLOCKED
 from runwire.policy.regexes import Regex
 from runwire.policy.seals import Alterations
+from runwire.policy.words import Words
 
 TextHook = Callable[[str], Awaitable[str | None]]
 
 _SENTENCES = re.compile(r".*(?:[.!?]\s|[。！？\n])", re.DOTALL)
-_EDGE, _SPACE = r"\b", r"[\s\u00a0\u2000-\u200b\u202f\u3000]+"
 _LONGEST_WAIT = 1000  # characters without the end of a sentence
 
 
@@ -29,7 +28,7 @@ class Blocked(Exception):
 class Filters:
     """For one side of the conversation."""
 
-    patterns: list[tuple[str, Regex]] = field(default_factory=list)
+    patterns: list[tuple[str, Regex | Words]] = field(default_factory=list)
     hooks: list[TextHook] = field(default_factory=list)
 
     @property
@@ -42,33 +41,6 @@ class Filters:
             changed = await hook(text)
             text = text if changed is None else jsontext.whole(changed)
         return text
-
-
-def any_of(words: Iterable[str]) -> Regex:
-    """In any case, and not within a longer word, as far as the script has spaces.
-
-    Words that begin alike share their beginning, or a long list would take quadratic time to compile.
-    """
-
-    def edge(character: str) -> list[str]:
-        return [_EDGE] if character.isascii() and character.isalnum() else []
-
-    def steps(phrase: str) -> list[str]:
-        return [*edge(phrase[0]), *(_SPACE if each == " " else re.escape(each) for each in phrase), *edge(phrase[-1])]
-
-    def joined(phrases: list[list[str]], at: int) -> str:
-        if len(phrases) == 1:
-            return "".join(phrases[0][at:])
-        groups = groupby(phrases, lambda phrase: phrase[at : at + 1])
-        ways = [step[0] + joined(list(alike), at + 1) if step else "" for step, alike in groups]
-        return f"(?:{'|'.join(sorted(ways, key=lambda way: way in ('', _EDGE)))})"  # the longest that fits
-
-    phrases = {" ".join(map(_folded, word.split())) for word in words} - {""}
-    return Regex("(?i)" + joined(sorted(map(steps, phrases)), 0))
-
-
-def _folded(word: str) -> str:
-    return lower if len(lower := word.lower()) == len(word) else word
 
 
 class OutputFilter:

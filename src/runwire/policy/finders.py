@@ -160,7 +160,7 @@ def _first_of(ways: list[str]) -> Callable[[str, int], re.Match[str] | None]:
 
 def _options() -> Any:
     options = re2.Options()
-    options.log_errors, options.max_mem = False, 256 << 20  # a long list of words needs it; only what is used is taken
+    options.log_errors, options.max_mem = False, 32 << 20
     return options
 
 

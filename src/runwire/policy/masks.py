@@ -3,17 +3,18 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
-from functools import cache, lru_cache
+from functools import cache
 
 from runwire.policy import formats
 from runwire.policy.credentials import CONFIGURED
 from runwire.policy.finders import BLOCKED, FILTERED, SECRET, Finder, Formats, Patterns
 from runwire.policy.regexes import Regex
+from runwire.policy.words import Words
 
 BUILT_IN = (SECRET, *formats.PERSONAL)
 FILTERS = frozenset({FILTERED, BLOCKED})
 
-Named = Sequence[tuple[str, Regex]]
+Named = Sequence[tuple[str, Regex | Words]]
 
 
 class Masks:
@@ -37,11 +38,11 @@ class Masks:
             finders = [CONFIGURED, _secrets()] if SECRET in names else []
             if personal := names.intersection(formats.PERSONAL):
                 finders.append(_personal(personal))
-            known = "|".join(map(re.escape, sorted({*self.names, *BUILT_IN, *FILTERS})))
-            # Filters apart, since a long list of words takes a while to compile and no tool is exempt from it.
-            for group in (names - FILTERS, *({name} for name in FILTERS & names)):
-                if own := tuple((name, regex) for name, regex in self.own if name in group):
-                    finders.append(_patterns(own, known))
+            if own := [(name, rule) for name, rule in self.own if name in names]:
+                known = "|".join(map(re.escape, sorted({*self.names, *BUILT_IN, *FILTERS})))
+                placeholders = Regex(rf"\[masked:(?:{known})(?::[0-9a-f]{{4}}\+*)?\]")
+                finders.append(Patterns([(None, placeholders), *((n, r) for n, r in own if isinstance(r, Regex))]))
+                finders += [rule for _, rule in own if isinstance(rule, Words)]
             self._finders[names] = finders
         return finders
 
@@ -50,11 +51,6 @@ class Masks:
 
 
 DEFAULT = Masks()
-
-
-@lru_cache(256)
-def _patterns(own: tuple[tuple[str, Regex], ...], known: str) -> Patterns:
-    return Patterns([(None, Regex(rf"\[masked:(?:{known})(?::[0-9a-f]{{4}}\+*)?\]")), *own])
 
 
 @cache

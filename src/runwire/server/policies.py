@@ -11,10 +11,11 @@ from msgspec import Struct
 
 from runwire.backends.settings import ConfigError, imported, nearest
 from runwire.policy import masks
-from runwire.policy.filters import Filters, TextHook, any_of
+from runwire.policy.filters import Filters, TextHook
 from runwire.policy.finders import BLOCKED, FILTERED, SECRET, Patterns
 from runwire.policy.policy import Policy
-from runwire.policy.regexes import Regex
+from runwire.policy.rules import Regex
+from runwire.policy.words import Words
 from runwire.runtime.hooks import guarded
 
 _NAME = re.compile(r"[\w-]{1,40}", re.ASCII)
@@ -43,15 +44,14 @@ def policy_of(settings: PolicySettings) -> Policy:
     for n, given in enumerate(settings.filters):
         where, name = f"filters[{n}]", BLOCKED if given.action == "end" else FILTERED
         words = given.words + (_lines(given.words_file, f"{where}.words_file") if given.words_file else [])
-        with _naming(f"{where}.words"):
-            regexes = [any_of(words)] if any(map(str.strip, words)) else []
-        regexes += [_regex(pattern, f"{where}.patterns[{m}]") for m, pattern in enumerate(given.patterns)]
+        rules: list[Regex | Words] = [Words(name, words)] if any(map(str.strip, words)) else []
+        rules += [_regex(pattern, f"{where}.patterns[{m}]") for m, pattern in enumerate(given.patterns)]
         hook = hook_of(given.hook, f"{where}.hook")
-        if not (regexes or hook):
+        if not (rules or hook):
             raise ConfigError(f"{where}: it needs some words, patterns or a hook.")
         for side, filters in _sides(policy):
             if given.on in (side, "both"):
-                filters.patterns.extend((name, regex) for regex in regexes)
+                filters.patterns.extend((name, rule) for rule in rules)
                 filters.hooks.extend([_on_side(hook, side)] if hook else [])
     with _naming("filters"):  # now, and not at the first run
         for each in (policy.masks, policy.input_masks, policy.output_masks):
