@@ -14,7 +14,7 @@ from runwire.policy import masks
 from runwire.policy.filters import Filters, TextHook
 from runwire.policy.finders import BLOCKED, FILTERED, SECRET, Patterns
 from runwire.policy.policy import Policy
-from runwire.policy.rules import Regex
+from runwire.policy.regexes import Regex
 from runwire.policy.words import Words
 from runwire.runtime.hooks import guarded
 
