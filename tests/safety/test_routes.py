@@ -63,6 +63,10 @@ OF_A_THREAD = [
     (f"PATCH {GRAPH}", {"metadata": {"a": "mine"}}),
     (f"POST {AGENT}/langgraph/threads", {"thread_id": "{threadId}"}),
     (f"POST {AGENT}/ag-ui", JOINING),
+    (f"POST {AGENT}/ag-ui", JOINING | {"runId": "{runId}"}),
+    (f"POST {AGENT}/ag-ui", JOINING | {"resume": [{"interruptId": "{interruptId}", "status": "cancelled"}]}),
+    (f"POST {KIT}/agent/{{agentId}}/run", JOINING),
+    (f"POST {GRAPH}/runs", {"command": {"resume": "yes"}}),
 ]
 OF_NO_THREAD = [
     *((f"GET {path}", None) for path in ("/v1/threads", "/v1/reads", f"{KIT}/threads", f"{KIT}/info", "/openapi.json")),
@@ -170,12 +174,11 @@ async def test_someone_elses_thread_looks_like_none(world, user, tenant):
     for route, body in OF_A_THREAD + STARTS:
         first, second = [await answer_to(client, route, body, ids) for ids in threads]
         assert first == second, route  # so it does not tell whether a run is active
-        assert (first[0], unknown in first[1], "PRIVATE" in first[1]) == (404, True, False), (route, first)
-        if (route, body) not in STARTS:
-            none = await answer_to(client, route, body, threads[0] | {"threadId": "thread-0"})
-            # Stock clients make up a new thread's id and then ask about it, so to them a free id is an empty thread.
-            is_new_to_client = route.split()[1].startswith(AGENT) and unknown not in none[1]
-            assert none == first or is_new_to_client, (route, none)
+        assert "PRIVATE" not in first[1], route
+        if (route, body) in STARTS:
+            assert (first[0], unknown in first[1]) == (200 if route.endswith("/commands") else 404, True), route
+        else:
+            assert first == await answer_to(client, route, body, threads[0] | {"threadId": "thread-0"}), route
     async with connect(address(client), additional_headers=other) as connection:
         answers = [str(await Socket(connection).subscribe("a", f"thread-{n}")).replace(f"-{n}", "") for n in range(3)]
     assert (len({*answers}), "unknown_thread" in answers[0]) == (1, True)

@@ -183,7 +183,8 @@ async def test_no_marker_by_any_route_from_any_cursor(tmp_path, seed):
             await get(method, path, body)
         async with connect(f"ws{server.url[4:]}/v1/ws", proxy=None) as ws:
             await ws.send(json.dumps({"type": "subscribe", "id": "s", "threadId": "t", "after": 20}))
-            await server.answer(own["id"], {"approved": True, "arguments": {"card": f"other {MARK}"}})
+            edit = {"answer": {"approved": True, "arguments": {"card": f"other {MARK}"}}}
+            await get("POST", f"/v1/threads/t/interrupts/{own['id']}", edit, headers=AUDITOR)
             await server.answer(lifted["id"], {"approved": True, "editedArgs": {}})
             await server.events(after=0)
             await server.run("go", runId="s")

@@ -65,22 +65,47 @@ def restored(sent: Any, actual: Any, pointers: Pointers) -> Any:
     return restored({}, actual, pointers) if sent is _ABSENT and isinstance(actual, dict) else actual
 
 
+def cleared(state: Any, pointers: Pointers, kept: Pointers) -> Any:
+    """Without what lies under `pointers`, unless it lies under `kept` too."""
+    left = _cleared(state, pointers, kept)
+    return {} if left is _ABSENT else left
+
+
+def _cleared(value: Any, pointers: Pointers, kept: Pointers) -> Any:
+    if not pointers or () in kept:
+        return value
+    if isinstance(value, dict):
+        items = ((key, _cleared(item, _below(pointers, key), _below(kept, key))) for key, item in value.items())
+        value = {key: item for key, item in items if item is not _ABSENT}
+    elif isinstance(value, list):
+        elements = (_cleared(item, _below(pointers, _ANY), _below(kept, _ANY)) for item in value)
+        value = [item for item in elements if item is not _ABSENT]
+    return _ABSENT if () in pointers and not (value and isinstance(value, dict | list)) else value
+
+
 def _restored_elements(sent: list[Any], actual: list[Any], pointers: Pointers) -> list[Any]:
-    """Elements that are as they were shown are found wherever they now stand. The others are paired in order."""
+    """Elements that are as they were shown are found wherever they now stand. Others with no id are paired in order."""
     if () in pointers:
         return actual
-    places: dict[str, list[int]] = {}
-    for at, item in reversed(list(enumerate(actual))):
-        places.setdefault(_identity(item, pointers), []).append(at)
-    found = [same.pop() if (same := places.get(_identity(item, pointers))) else None for item in sent]
-    left = (actual[at] for at in sorted(set(range(len(actual))).difference(found)))
-    olds = [next(left, _ABSENT) if at is None else actual[at] for at in found]
+    places: dict[tuple[bool, str], list[int]] = {}
+    held, given = ([_identity(item, pointers) for item in items] for items in (actual, sent))
+    for at, identity in reversed(list(enumerate(held))):
+        places.setdefault(identity, []).append(at)
+    found = [same.pop() if (same := places.get(identity)) else None for identity in given]
+    left = iter(sorted({at for at, (has_id, _) in enumerate(held) if not has_id}.difference(found)))
+    found = [
+        next(left, None) if at is None and not has_id else at for at, (has_id, _) in zip(found, given, strict=True)
+    ]
+    olds = [_ABSENT if at is None else actual[at] for at in found]
     return [restored(item, old, pointers) for item, old in zip(sent, olds, strict=True)]
 
 
-def _identity(element: Any, pointers: Pointers) -> str:
+def _identity(element: Any, pointers: Pointers) -> tuple[bool, str]:
+    """Whether it has an id, and that id or else all that is shown of it."""
     seen = shown(element, pointers)
-    return jsontext.dumps(seen.get("id", sorted(seen.items())) if isinstance(seen, dict) else seen)
+    if isinstance(seen, dict) and seen.get("id") is not None:
+        return True, jsontext.dumps(seen["id"])
+    return False, jsontext.dumps(dict(sorted(seen.items())) if isinstance(seen, dict) else seen)
 
 
 def _would_lose(actual: Any, kind: type, pointers: Pointers) -> bool:

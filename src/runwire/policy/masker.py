@@ -27,7 +27,7 @@ CONTENT = frozenset(
 )
 NAMES = frozenset({"id", "kind", "media_type", "name"})
 
-_RUNTIMES_OWN = ("caller", "rules")  # a user's name may well be an e-mail address
+_RUNTIMES_OWN = ("caller", "rules", "hidden")  # a user's name may well be an e-mail address
 _SECRETS = frozenset({SECRET})
 
 

@@ -95,7 +95,8 @@ class Veil:
         self._hidden = NOTHING if event.agent is None else self._rules[event.agent]
         self._pointers.update(self._hidden.state)
         declared = (event.private or {}).get("tools", []) if self.spans_runs else []
-        self._client_tools = {tool.name for tool in msgspec.convert(declared, list[Tool], from_attributes=True)}
+        offered = {tool.name for tool in msgspec.convert(declared, list[Tool], from_attributes=True)}
+        self._client_tools = offered.intersection(self._hidden.client_tools)  # a request can declare any name
 
     def _start_subagent(self, event: ev.SubagentStarted) -> None:
         names = event.name, event.namespace[-1].partition(":")[0]
@@ -152,9 +153,8 @@ class Veil:
         name, hidden = event.name, self._hidden
         is_declared = self._is_owner and event.executor == "client" and name in self._client_tools
         is_own = is_declared or self._is_own(event.message_id)
-        call = _Call(
-            name, fits(name, hidden.arguments) and not is_own, fits(name, hidden.results), is_inside and not is_own
-        )
+        hides_result = is_inside or fits(name, hidden.results)  # unless the reader sends it
+        call = _Call(name, fits(name, hidden.arguments) and not is_own, hides_result, is_inside and not is_own)
         if call.hides_work:
             self._calls[event.tool_call_id] = call
         if is_inside:

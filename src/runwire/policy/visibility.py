@@ -10,12 +10,13 @@ from runwire.policy.hidden_state import Pointer, pointer_of
 _NAMES = "reasoning, subagent:PATTERN, arguments:PATTERN, result:PATTERN, state or state:/json/pointer"
 
 
-class Hidden(Struct, frozen=True):
+class Hidden(Struct, frozen=True, omit_defaults=True):
     reasoning: bool = False
     subagents: tuple[str, ...] = ()  # these three are patterns of names
     arguments: tuple[str, ...] = ()
     results: tuple[str, ...] = ()
     state: tuple[Pointer, ...] = ()
+    client_tools: tuple[str, ...] = ()  # the agent's own, whose calls a thread's owner must see in order to run them
 
     @classmethod
     def parse(cls, names: Sequence[str]) -> "Hidden":
@@ -38,6 +39,19 @@ class Hidden(Struct, frozen=True):
 
 NOTHING = Hidden()
 ALL_THAT_CAN_BE = Hidden(True, ("*",), ("*",), ("*",), ((),))
+
+
+def strictest(rules: Sequence[Hidden]) -> Hidden:
+    """Hides whatever any of them does."""
+    exempt = [set(hidden.client_tools) for hidden in rules if hidden.spans_runs]
+    return Hidden(
+        any(hidden.reasoning for hidden in rules),
+        tuple(sorted({pattern for hidden in rules for pattern in hidden.subagents})),
+        tuple(sorted({pattern for hidden in rules for pattern in hidden.arguments})),
+        tuple(sorted({pattern for hidden in rules for pattern in hidden.results})),
+        tuple(sorted({pointer for hidden in rules for pointer in hidden.state})),
+        tuple(sorted(set.intersection(*exempt))) if exempt else (),
+    )
 
 
 def fits(name: str, patterns: Sequence[str]) -> bool:

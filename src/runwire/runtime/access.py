@@ -1,6 +1,9 @@
 """Who may read a thread. Only its owner may change it."""
 
-from collections.abc import Mapping
+import asyncio
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 from typing import Literal
 
 from runwire.model.errors import Problem
@@ -38,6 +41,25 @@ def check_access(caller: Caller, thread: Thread, agents: Mapping[str, Agent], *,
 
 def read_only(thread: Thread) -> Problem:
     return Problem(403, "read_only", f"You may read the thread {thread.id!r}, but only its owner may change it.")
+
+
+def check_not_expired(caller: Caller) -> None:
+    if caller.expires_at is not None and caller.expires_at <= time.time():
+        raise _expired()
+
+
+@asynccontextmanager
+async def until_expiry(caller: Caller) -> AsyncIterator[None]:
+    """Refuses a request that is still waiting when its login ends."""
+    try:
+        async with asyncio.timeout(None if caller.expires_at is None else caller.expires_at - time.time()):
+            yield
+    except TimeoutError:
+        raise _expired() from None
+
+
+def _expired() -> Problem:
+    return Problem(401, "token_expired", "The login ended while the request waited. Send it again with a new token.")
 
 
 def is_global_operator(caller: Caller) -> bool:

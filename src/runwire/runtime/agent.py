@@ -4,9 +4,11 @@ import hashlib
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from runwire.backends.adapter import Adapter
 from runwire.backends.settings import Sampling
@@ -16,7 +18,7 @@ from runwire.model.request import Caller, Context, Request, Rule, Tool, context_
 from runwire.policy.masker import Masker
 from runwire.policy.masks import DEFAULT
 from runwire.policy.policy import Policy
-from runwire.policy.visibility import Hidden, fits
+from runwire.policy.visibility import Hidden, fits, strictest
 from runwire.runtime.budget import Budget
 from runwire.runtime.hooks import guarded
 
@@ -65,6 +67,14 @@ class Agent:
         """The first that the configuration lists and the caller has."""
         return next((role for name, role in self.roles.items() if name in caller.roles), self.anyone)
 
+    def hidden_from(self, caller: Caller) -> Hidden:
+        return self._with_client_tools(self.role_of(caller).hidden)
+
+    @cached_property
+    def hidden_from_any(self) -> Hidden:
+        """What its own rules hide, or any role's."""
+        return self._with_client_tools(strictest([role.hidden for role in (self.anyone, *self.roles.values())]))
+
     def choose(self, thread_id: str, wanted: str | None, earlier: str | None) -> Backend:
         """The one that the client names, or else the one whose turn this is, or else the thread's."""
         by_name = {backend.name: backend for backend in self.backends}
@@ -105,6 +115,10 @@ class Agent:
             msgspec.convert(params, Sampling)
         except msgspec.ValidationError as error:
             raise Problem(400, "invalid_request", f"In params: {error}.") from None
+
+    def _with_client_tools(self, hidden: Hidden) -> Hidden:
+        names = tuple(tool.name for tool in self.client_tools) if hidden.spans_runs else ()
+        return replace(hidden, client_tools=names) if names else hidden
 
     def _drawn(self, thread_id: str) -> Backend:
         """A weighted draw that always comes out the same for one thread (rendezvous hashing)."""

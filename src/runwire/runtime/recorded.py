@@ -1,5 +1,6 @@
 """What the log keeps of a run's request, so that it can be retried, resumed and replayed."""
 
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -10,6 +11,9 @@ from runwire.model.reducer import Reducer
 from runwire.model.request import Caller, Context, Request
 from runwire.model.view import Interrupt
 from runwire.model.writer import Writer
+from runwire.policy.visibility import ALL_THAT_CAN_BE, NOTHING, Hidden, strictest
+from runwire.store.base import StoreError
+from runwire.store.log import Log
 
 _FIELDS = ("instructions", "context", "tools", "params", "branched", "is_variant", "rules", "question_timeout")
 _HOOK = "/context"  # a memo of the runtime's own, so that what stays the same from turn to turn is logged once
@@ -23,6 +27,25 @@ def record(request: Request) -> dict[str, Any]:
         private["caller"] = {"user": caller.user, "tenant": caller.tenant}
         private["caller"] |= {"roles": list(caller.roles)} if caller.roles else {}
     return private
+
+
+def record_rules(started: ev.RunStarted, hidden: Hidden) -> None:
+    """For the day when its agent is no longer configured."""
+    if hidden != NOTHING:
+        started.private = (started.private or {}) | {"hidden": msgspec.to_builtins(hidden)}
+
+
+async def recorded_rules(log: Log, thread_id: str, agents: Collection[str]) -> dict[str, Hidden]:
+    """All that each of these agents hid in any of its runs in a thread."""
+    found: dict[str, set[Hidden]] = {name: set() for name in agents}
+    try:
+        async for events in log.pages(thread_id):
+            for event in events:
+                if type(event) is ev.RunStarted and event.agent in found:
+                    found[event.agent].add(msgspec.convert((event.private or {}).get("hidden", {}), Hidden))
+    except (StoreError, msgspec.ValidationError):  # a damaged thread can still be erased
+        return dict.fromkeys(agents, ALL_THAT_CAN_BE)
+    return {name: strictest(list(rules)) for name, rules in found.items()}
 
 
 def add_context(request: Request, writer: Writer, items: list[Context]) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
@@ -20,6 +20,7 @@ from runwire.runtime.launch import Work
 from runwire.runtime.limits import Limits
 from runwire.runtime.loader import Loader
 from runwire.runtime.notices import Listener, Notices
+from runwire.runtime.recorded import recorded_rules
 from runwire.runtime.resume import take_up
 from runwire.runtime.run import ActiveRun
 from runwire.runtime.sight import Sight
@@ -66,13 +67,13 @@ class Runtime:
 
     async def thread(self, thread_id: str, caller: Caller, *, may_be_new: bool = False) -> Thread:
         """A thread that the caller may change. To read one, take a `sight`."""
-        thread = await self._loaded(thread_id)
+        thread = await self._reached(thread_id, caller)
         check_access(caller, thread, self.agents, may_be_new=may_be_new)
         return thread
 
     async def sight(self, thread_id: str, caller: Caller, what: str, *, may_be_new: bool = False) -> Sight:
         """A thread that the caller may read. `what` names the read, for the record that is kept of an operator's."""
-        thread = await self._loaded(thread_id)
+        thread = await self._reached(thread_id, caller)
         standing = standing_of(caller, thread, self.agents)
         if standing is None or not (thread.exists or may_be_new):
             raise thread.unknown()
@@ -89,6 +90,11 @@ class Runtime:
         who, now = Person(operator.tenant, operator.user), ev.now_ms()
         await self.log.store.record([Read(None, now, who, what, *thread) for thread in threads])
 
+    async def _reached(self, thread_id: str, caller: Caller) -> Thread:
+        """Someone else's thread takes the same path as an unknown one, so that every answer is the same."""
+        thread = await self._loaded(thread_id)
+        return thread if standing_of(caller, thread, self.agents) else Thread(thread_id, is_stand_in=True)
+
     async def _loaded(self, thread_id: str) -> Thread:
         thread = self._threads.get(thread_id)
         if thread is None:
@@ -98,6 +104,8 @@ class Runtime:
                 if not thread.loaded and (head := await self.log.head(thread_id)):
                     thread.seq, thread.owner, thread.erased = head.seq, head.owner, head.status == "erased"
                     thread.sharing, thread.agents = head.sharing, frozenset(head.agents)
+                    if gone := thread.agents.difference(self.agents):
+                        thread.retired = await recorded_rules(self.log, thread_id, gone)
                 thread.loaded = True
         return thread
 
@@ -105,9 +113,9 @@ class Runtime:
         """With nothing hidden, so what it gives is never for a client."""
         return Loader(self.log, thread, at=at, turns=turns)
 
-    async def start(self, start: Start) -> Started:
-        """Return once `run.started` is committed. Raises `Problem`, having changed nothing."""
-        return await start_run(self, start)
+    async def start(self, start: Start, before_waiting: Callable[[], None] = lambda: None) -> Started:
+        """Return once `run.started` is committed. Raises `Problem`, having changed nothing, as `before_waiting` may."""
+        return await start_run(self, start, before_waiting)
 
     async def append(self, thread: Thread, event: ev.Event) -> None:
         """Commit an event that may follow its run's end. Call it within `thread.alone`."""

@@ -1,43 +1,67 @@
 """Clients send back what they saw. What was hidden from them must not change by that."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from msgspec.structs import replace
 
+from runwire.model import events as ev
+from runwire.model import jsontext
+from runwire.model.errors import Problem
 from runwire.model.request import Start
+from runwire.model.tree import NotLoaded, Tree
 from runwire.model.view import EDITS
 from runwire.policy import hidden_state
+from runwire.policy.visibility import Hidden
 from runwire.runtime.agent import Agent
-from runwire.runtime.plan import Plan
+from runwire.runtime.launch import Launch
+from runwire.runtime.questions import asking_run
 from runwire.runtime.sight import Sight, hidden_from
 from runwire.runtime.thread import Thread
 
 
-def with_hidden_state(start: Start, planned: Plan, thread: Thread, agents: Mapping[str, Agent]) -> Start:
-    if start.state is None and not start.state_keys:
+def guard_hidden_state(launch: Launch, tree: Tree, thread: Thread, agents: Mapping[str, Agent]) -> None:
+    """Leave a run's first state with no hidden part that a client could have set, now or in an earlier run."""
+    request, own = launch.request, launch.agent.hidden_from(launch.request.caller)
+    rules = hidden_from(request.caller, thread, agents)
+    if not (pointers := _pointers([own, *rules.values()])):
+        return
+    actual = inherited = request.history.state
+    if own.state and launch.agent.name not in (earlier := _agents_before(tree, launch.plan.started)):
+        if tree.base:
+            raise NotLoaded
+        actual = hidden_state.cleared(inherited, own.state, _pointers(rules[name] for name in earlier))
+    state = hidden_state.restored(launch.state[0]["value"] if launch.state else inherited, actual, pointers)
+    is_known = not (tree.has_state and request.branched) and jsontext.same(state, inherited)
+    launch.state = [] if is_known else [{"op": "replace", "path": "", "value": state}]
+
+
+def _pointers(rules: Iterable[Hidden]) -> set[hidden_state.Pointer]:
+    return {pointer for hidden in rules for pointer in hidden.state}
+
+
+def _agents_before(tree: Tree, started: ev.RunStarted) -> set[str]:
+    """Those through whose runs its state has come. A run on another branch has cleared nothing on this one."""
+    retried = tree.events_of(started.retry_of) if started.retry_of else []
+    events = tree.branch(started.parent_run_id) + [event for event in retried if event.seq <= (started.from_seq or 0)]
+    return {event.agent for event in events if type(event) is ev.RunStarted and event.agent}
+
+
+async def without_hidden_edits(start: Start, sight: Sight) -> Start:
+    """Hidden arguments are shown as `{}`, so an approval that repeats that has edited nothing.
+
+    Any other edit is refused unread: to compare it with the arguments would tell whether it is a right guess.
+    """
+    edits = {id: answer for id, answer in start.answers.items() if isinstance(answer, dict) and answer.keys() & EDITS}
+    if not (edits and (veil := await sight.veil_at(seq := sight.thread.seq))):
         return start
-    rules = hidden_from(start.caller, filter(None, [*thread.agents, start.agent]), agents)
-    if not (pointers := {pointer for hidden in rules.values() for pointer in hidden.state}):
-        return start
-    actual = planned.history.view().state
-    sent = actual if start.state is None else start.state
-    if start.state_keys:
-        sent = (sent if isinstance(sent, dict) else {}) | start.state_keys
-    return replace(start, state=hidden_state.restored(sent, actual, pointers), state_keys={})
+    await sight.ask(lambda tree: asking_run(tree, edits), at=seq)  # the veil knows none that is raised after this
+    blanked = {id: _unedited(id, answer) for id, answer in edits.items() if id in veil.blanked}
+    return replace(start, answers=start.answers | blanked)
 
 
-async def without_blank_edits(start: Start, sight: Sight) -> Start:
-    """Hidden arguments are shown as `{}`, so an approval that repeats that has edited nothing."""
-    blank = {id for id, answer in start.answers.items() if _without_blanks(answer) != answer}
-    if not (blank and (veil := await sight.veil_at(sight.thread.seq))):
-        return start
-    return replace(
-        start, answers=start.answers | {id: _without_blanks(start.answers[id]) for id in blank & veil.blanked}
-    )
-
-
-def _without_blanks(answer: Any) -> Any:
-    if not isinstance(answer, dict):
-        return answer
-    return {key: value for key, value in answer.items() if not (key in EDITS and value == {})}
+def _unedited(id: str, answer: dict[str, Any]) -> dict[str, Any]:
+    if any(answer.get(key) not in (None, {}) for key in EDITS):
+        detail = f"The answer to {id!r} does not fit: its call's arguments are hidden, so they cannot be edited."
+        raise Problem(400, "invalid_answer", detail)
+    return {key: value for key, value in answer.items() if key not in EDITS}

@@ -1,6 +1,6 @@
 """A thread as one caller sees it. Every route gets its events and trees here, so none can pass the veil by."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import TypeVar
 
@@ -8,7 +8,7 @@ from runwire.model.events import Event
 from runwire.model.request import Caller
 from runwire.model.tree import Tree
 from runwire.policy.veil import Veil
-from runwire.policy.visibility import ALL_THAT_CAN_BE, NOTHING, Hidden
+from runwire.policy.visibility import NOTHING, Hidden
 from runwire.runtime.access import Standing, standing_of
 from runwire.runtime.agent import Agent
 from runwire.runtime.loader import Loader
@@ -18,9 +18,9 @@ from runwire.store.log import Log
 T = TypeVar("T")
 
 
-def hidden_from(caller: Caller, names: Iterable[str], agents: Mapping[str, Agent]) -> dict[str, Hidden]:
-    """The rules of an agent that is no longer configured are unknown, so they count as the strictest."""
-    return {name: agents[name].role_of(caller).hidden if name in agents else ALL_THAT_CAN_BE for name in names}
+def hidden_from(caller: Caller, thread: Thread, agents: Mapping[str, Agent]) -> dict[str, Hidden]:
+    """By each agent that has run in the thread."""
+    return {name: agents[name].hidden_from(caller) for name in thread.agents if name in agents} | thread.retired
 
 
 class Sight:
@@ -41,7 +41,7 @@ class Sight:
 
     @property
     def rules(self) -> dict[str, Hidden]:
-        return hidden_from(self.caller, self.thread.agents, self._agents)
+        return hidden_from(self.caller, self.thread, self._agents)
 
     def check(self) -> None:
         """A share may be taken back, and a thread that was empty may have become someone else's."""

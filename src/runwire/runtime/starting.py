@@ -1,6 +1,6 @@
 """A request to start a run: waiting for its turn, and committing what it comes to."""
 
-from contextlib import nullcontext
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
@@ -12,16 +12,17 @@ from runwire.model.surfaces import Surface
 from runwire.model.tree import Tree
 from runwire.policy.masker import Masker
 from runwire.runtime import calls
-from runwire.runtime.access import check_access
+from runwire.runtime.access import check_access, check_not_expired, until_expiry
 from runwire.runtime.agent import agent_named
 from runwire.runtime.committer import LiveOutbox
 from runwire.runtime.intake import filter_intake
 from runwire.runtime.labels import relabelled
 from runwire.runtime.launch import Launch, prepare
 from runwire.runtime.plan import Plan, plan
+from runwire.runtime.recorded import record_rules
 from runwire.runtime.remarks import pass_on_answers
 from runwire.runtime.run import ActiveRun
-from runwire.runtime.sent_back import with_hidden_state, without_blank_edits
+from runwire.runtime.sent_back import guard_hidden_state, without_hidden_edits
 from runwire.runtime.sight import Follower, Sight
 from runwire.runtime.thread import Thread
 
@@ -74,40 +75,59 @@ class Started:
         return reader
 
 
-async def start_run(runtime: "Runtime", start: Start) -> Started:
+async def start_run(runtime: "Runtime", start: Start, before_waiting: Callable[[], None]) -> Started:
     agent = None if start.agent is None else agent_named(runtime.agents, start.agent, start.caller)
     thread = await runtime.thread(start.thread_id, start.caller, may_be_new=agent is not None)
     sight = runtime.owners_sight(thread, start.caller)
-    start = await without_blank_edits(start, sight)
-    async with thread.queue if start.if_busy == "queue" else nullcontext():  # so that only the first in line plans
+    turns, queue = agent.budget.reach if agent else 0, thread.queue if start.if_busy == "queue" else None
+    if queue:  # so that only the first in line plans
+        if queue.locked():
+            before_waiting()
+        async with until_expiry(start.caller):
+            await queue.acquire()
+    try:
         while True:
-            outcome = await thread.alone(lambda: _try(runtime, thread, start, agent.budget.reach if agent else 0))
+            outcome = await thread.alone(lambda: _try(runtime, sight, start, turns, before_waiting))
             if isinstance(outcome, Started):
                 await outcome.show_to(sight)
                 return outcome
-            await outcome.ended.wait()
+            async with until_expiry(start.caller):
+                await outcome.ended.wait()
+    finally:
+        if queue:
+            queue.release()
 
 
-async def _try(runtime: "Runtime", thread: Thread, start: Start, turns: float) -> Started | ActiveRun:
+async def _try(
+    runtime: "Runtime", sight: Sight, start: Start, turns: float, before_waiting: Callable[[], None]
+) -> Started | ActiveRun:
     """Gives the run that it must wait for, if it cannot be done now."""
+    thread = sight.thread
 
     def decide(tree: Tree) -> Started | tuple[Tree, Plan, Launch | None]:
         if start.run_id and tree.has_run(start.run_id):
             return Started(thread, start.run_id, tree.starts[start.run_id].seq - 1)
         if (planned := plan(tree, start, runtime.agents)) is None:
             return Started(thread, None, tree.seq)
-        whole = with_hidden_state(start, planned, thread, runtime.agents)
-        return tree, planned, prepare(tree, whole, planned, runtime.agents) if planned.runs else None
+        if launch := prepare(tree, start, planned, runtime.agents) if planned.runs else None:
+            guard_hidden_state(launch, tree, thread, runtime.agents)
+            record_rules(planned.started, launch.agent.hidden_from_any)
+        return tree, planned, launch
 
     check_access(start.caller, thread, runtime.agents, may_be_new=True)
-    relabel = relabelled(await runtime.log.head(thread.id), start.labels) if start.labels != Labels() else None
+    check_not_expired(start.caller)
+    start, relabel = await without_hidden_edits(start, sight), None
+    if start.labels != Labels():
+        relabel = relabelled(await runtime.log.head(thread.id) if thread.seq else None, start.labels)
     loader = runtime.loader(thread, turns=turns)
     if isinstance(decided := await loader.ask(decide), Started):
         return decided
     tree, planned, launch = decided
     runtime.check_ready()
+    if thread.is_stand_in:
+        raise thread.unknown()
     if thread.run:
-        return _give_way(thread.run, start, planned)
+        return _give_way(thread.run, start, planned, before_waiting)
     await filter_intake(tree, planned, launch, runtime.agents)
     runtime.check_ready()
     if launch:
@@ -128,15 +148,16 @@ def _check_room(runtime: "Runtime", caller: Caller) -> None:
         )
 
 
-def _give_way(active: ActiveRun, start: Start, planned: Plan) -> ActiveRun:
+def _give_way(active: ActiveRun, start: Start, planned: Plan, before_waiting: Callable[[], None]) -> ActiveRun:
     """An answer or a result waits for the run that is asking for it, whatever `if_busy` says."""
     replies = start.answers or any(message.answers for message in planned.inputs)
-    if not (replies and planned.started.parent_run_id == active.id):
-        if start.if_busy == "reject":
-            detail = f"The run {active.id!r} is active in this thread. Wait, cancel it, or set ifBusy."
-            raise Problem(409, "thread_busy", detail)
-        if start.if_busy == "cancel":
-            active.stop()
+    if_busy = "queue" if replies and planned.started.parent_run_id == active.id else start.if_busy
+    if if_busy == "reject":
+        detail = f"The run {active.id!r} is active in this thread. Wait, cancel it, or set ifBusy."
+        raise Problem(409, "thread_busy", detail)
+    before_waiting()
+    if if_busy == "cancel":
+        active.stop()
     return active
 
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from runwire.model.errors import Problem
 from runwire.model.events import BlockDelta, Event, RunFinished, RunRetrying, RunStarted, Sharing, ThreadUpdated
+from runwire.policy.visibility import Hidden
 from runwire.store.base import missing
 from runwire.store.log import Log
 
@@ -27,10 +28,12 @@ class Thread:
         "agents",
         "erased",
         "id",
+        "is_stand_in",
         "loaded",
         "lock",
         "owner",
         "queue",
+        "retired",
         "revision",
         "run",
         "seq",
@@ -42,13 +45,15 @@ class Thread:
         "winding_down",
     )
 
-    def __init__(self, id: str) -> None:
+    def __init__(self, id: str, *, is_stand_in: bool = False) -> None:
         self.id = id
+        self.is_stand_in = is_stand_in  # for someone else's: it is empty, and stays so
         self.seq = 0  # of the last committed event
         self.owner: str | None = None
         self.sharing: Sharing | None = None
         self.agents: frozenset[str] = frozenset()  # of all its runs
         self.revision = 0  # counts the changes to those two, which decide who sees what
+        self.retired: dict[str, Hidden] = {}  # what is hidden by those of its agents that are no longer configured
         self.loaded = False
         self.erased = False
         self.run: ActiveRun | None = None  # until its `run.finished` is committed

@@ -7,7 +7,7 @@ from collections.abc import Hashable
 from runwire.model.errors import Problem
 from runwire.model.request import Caller
 from runwire.runtime.limits import Limits
-from runwire.server.frontends.recent import Recent
+from runwire.server.recent import Recent
 
 BURST_SECONDS = 10  # a full bucket holds this long's worth of requests
 _REMEMBERED = 100_000  # whoever is forgotten was quiet longest, and gets a full bucket
@@ -39,7 +39,7 @@ class Allowance:
             return
         held = self._streams.setdefault((caller.tenant, caller.user), set())
         if len(held) >= self._most_streams and stream not in held:
-            most = f"{self._most_streams} streams and subscriptions"
+            most = f"{self._most_streams} streams, sockets, subscriptions and waiting requests"
             raise Problem(429, "too_many_streams", f"A user may have {most} open (limits.streams_per_user). Close one.")
         held.add(stream)
 
@@ -48,3 +48,26 @@ class Allowance:
             held.discard(stream)
             if not held:
                 del self._streams[who]
+
+
+class Places:
+    """What a WebSocket counts as: one stream for each subscription, and one while it has none."""
+
+    def __init__(self, allowance: Allowance, caller: Caller) -> None:
+        self._allowance = allowance
+        self._caller = caller
+        self._ids: set[str] = set()
+        allowance.hold(caller, (self, 0))
+
+    def take(self, id: str) -> None:
+        self._allowance.hold(self._caller, (self, len(self._ids) - (id in self._ids)))
+        self._ids.add(id)
+
+    def free(self, id: str) -> None:
+        self._ids.discard(id)
+        if self._ids:
+            self._allowance.release(self._caller, (self, len(self._ids)))
+
+    def close(self) -> None:
+        for place in range(len(self._ids) or 1):
+            self._allowance.release(self._caller, (self, place))

@@ -35,6 +35,17 @@ from runwire.server.streams import Streams
 from runwire.server.websocket import WebSocketApi
 
 _FRONTENDS = (AgUi, CopilotKit, LangGraph, OpenAi, VercelUi)
+# By name, since `*` stands for nothing in an answer to a request with cookies.
+_EXPOSED = (
+    "Content-Location",
+    "Location",
+    "Retry-After",
+    "WWW-Authenticate",
+    "X-Run-Id",
+    "X-Should-Retry",
+    "X-Thread-Id",
+    "X-Vercel-AI-UI-Message-Stream",
+)
 _THREAD = "/v1/threads/{threadId}"
 _RUN = f"{_THREAD}/runs/{{runId}}"
 
@@ -83,7 +94,14 @@ def create_app(runtime: Runtime, streams: Streams, login: Login | None, origins:
         Operation("GET", "/healthz", check_health, answer=anything, is_public=True),
         Operation("GET", "/openapi.json", describe_api, answer=anything),
     ]
-    cors = Middleware(_Cors, allow_origins=origins, allow_methods=["*"], allow_headers=["*"], expose_headers=["*"])
+    cors = Middleware(
+        _Cors,
+        allow_origins=origins,
+        allow_credentials=True,
+        allow_methods=["*"],
+        allow_headers=["*"],
+        expose_headers=_EXPOSED,
+    )
     routes = [Route(each.path, Endpoint(each, callers, origins), methods=[each.method]) for each in operations]
     app = Starlette(
         routes=[*routes, WebSocketRoute("/v1/ws", WebSocketApi(runtime, streams, callers, origins))],

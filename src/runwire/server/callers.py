@@ -1,12 +1,7 @@
 """Who is making a request. It is found once, before the route's handler runs."""
 
-import asyncio
-import time
-from collections.abc import Callable
-
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.types import Scope
 
 from runwire.model.request import Caller
 from runwire.server.allowance import Allowance
@@ -45,13 +40,3 @@ class Callers:
     async def issue_ticket(self, request: Request) -> Response:
         """A short-lived `?ticket=` with which a browser reads a thread's events, or opens the WebSocket."""
         return json_response(self._tickets.issue(await self.of(request)))
-
-
-def on_expiry(scope: Scope, expire: Callable[[], None]) -> asyncio.TimerHandle | None:
-    """Calls `expire` when the caller's login ends, and at once if it has."""
-    if (expires_at := scope[CALLER].expires_at) is None:
-        return None
-    if (seconds := expires_at - time.time()) > 0:
-        return asyncio.get_running_loop().call_later(seconds, expire)
-    expire()
-    return None

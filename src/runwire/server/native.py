@@ -1,5 +1,6 @@
 """The routes that start, follow, answer and stop runs."""
 
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -115,7 +116,7 @@ class NativeApi:
 
     async def _start(self, request: Request, start: Start) -> Response:
         selector, resumed = read_query(request, Selection).selector(), last_event_id(request)
-        started = await self._runtime.start(start)
+        started = await self._runtime.start(start, partial(self._callers.hold_stream, request))
         if "text/event-stream" in request.headers.get("accept", "").lower():
             after = started.before if started.inherited else max(started.before, resumed or 0)
             reaching(started.thread, after)

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from typing import Protocol
 
 from starlette.responses import Response
@@ -12,7 +11,7 @@ from starlette.types import Receive, Scope, Send
 from runwire.model.errors import Problem
 from runwire.model.events import Event
 from runwire.runtime.thread import Encodings, Reader
-from runwire.server.callers import on_expiry
+from runwire.server.deadline import STALLED_SWEEPS, Deadline, say_last
 from runwire.server.direct import WRITE_NOW, WriteNow
 from runwire.server.http import disconnected
 from runwire.store.base import StoreError
@@ -21,8 +20,6 @@ logger = logging.getLogger("runwire")
 
 _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
 _SLICE = 256 << 10
-STALLED_SWEEPS = 8  # a reader that takes nothing for four heartbeats is dropped, and can resume from its cursor
-LAST_WORDS_SECONDS = 1  # for a reader whose token has expired
 
 
 class Stream(Protocol):
@@ -85,22 +82,21 @@ class EventStream(Response):
         self._backed_up = False
         self._unsent = b""
         self._is_whole = False  # all that was encoded has been sent, so closing words can follow
-        self._has_expired = False
-        self._deadline = asyncio.timeout(None)
+        self._deadline = Deadline()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         direct = scope.get("extensions", {}).get(WRITE_NOW, {})
         self._write_now = direct.get("write")
         watcher = asyncio.create_task(self._watch(receive))
-        expiry = None
         try:
             async with self._deadline:
                 self._streams.open.add(self)
                 await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
-                expiry = on_expiry(scope, self._expire)
+                self._deadline.cut_at_expiry(scope, self.reader.stop)
                 await self._follow(send)
-        except (TimeoutError, OSError):
-            has_ended = self._has_expired and await self._say_cut(send)
+        except (TimeoutError, OSError, Problem) as error:
+            may_not_read = self._deadline.has_expired or isinstance(error, Problem)
+            has_ended = may_not_read and await self._say_cut(send)
             if direct and not has_ended:  # closing would wait for the reader to take what is buffered
                 direct["abort"]()
                 await watcher
@@ -108,15 +104,13 @@ class EventStream(Response):
             self._streams.open.discard(self)
             self.reader.stop()
             watcher.cancel()
-            if expiry:
-                expiry.cancel()
             if self._left:
                 self._left()
 
     def sweep(self) -> None:
         self._quiet += 1
         if self._quiet == STALLED_SWEEPS:
-            self._interrupt()
+            self._deadline.cut()
         elif self._quiet > 1:
             self.reader.nudge()
 
@@ -126,7 +120,7 @@ class EventStream(Response):
     async def _follow(self, send: Send) -> None:
         body, self._first = self._first or self._ping, b""  # a first byte at once, for proxies
         try:
-            while not self._has_expired:
+            while not self._deadline.has_expired:
                 # In slices, so that a slow reader is seen to make progress. Even an empty send waits for room.
                 for at in range(0, len(body) or self._backed_up, _SLICE):
                     await send({"type": "http.response.body", "body": body[at : at + _SLICE], "more_body": True})
@@ -140,31 +134,19 @@ class EventStream(Response):
                 body, self._unsent = self._unsent + self._encode(events, {}), b""
                 body = body or (self._ping if self._quiet > 1 else b"")
                 self._is_whole = not body
-        except (StoreError, Problem) as error:
+        except StoreError as error:
             logger.error("%s", error)
             await send({"type": "http.response.body", "body": self._last(), "more_body": True})
             return  # an unfinished response, so that it cannot pass for the end of the log
-        if self._has_expired:
+        if self._deadline.has_expired:
             raise TimeoutError
         self._is_whole = False
         await send({"type": "http.response.body", "body": self._last()})
 
-    def _interrupt(self) -> None:
-        if not self._deadline.expired():
-            self._deadline.reschedule(0)
-
-    def _expire(self) -> None:
-        self._has_expired = True
-        self._interrupt()
-        self.reader.stop()
-
     async def _say_cut(self, send: Send) -> bool:
         """End with the protocol's error. Where there is none the response stays unfinished, which is an error too."""
         if self._is_whole and not self._unsent and (words := self._last()):
-            with suppress(TimeoutError, OSError):
-                async with asyncio.timeout(LAST_WORDS_SECONDS):
-                    await send({"type": "http.response.body", "body": words})
-                    return True
+            return await say_last(send({"type": "http.response.body", "body": words}))
         return False
 
     def _push(self, events: list[Event], shared: Encodings) -> bool:

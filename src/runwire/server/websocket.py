@@ -13,12 +13,13 @@ from runwire.model.errors import Problem
 from runwire.model.request import Caller
 from runwire.protocols import websocket as protocol
 from runwire.runtime.runtime import Runtime
-from runwire.server.allowance import Allowance
-from runwire.server.callers import Callers, on_expiry
+from runwire.server.allowance import Allowance, Places
+from runwire.server.callers import Callers
+from runwire.server.deadline import STALLED_SWEEPS, Deadline, say_last
 from runwire.server.guard import check_origin, refuse
 from runwire.server.http import parse_body, problem_response, reported
 from runwire.server.outlet import Outlet
-from runwire.server.streams import LAST_WORDS_SECONDS, STALLED_SWEEPS, Streams
+from runwire.server.streams import Streams
 from runwire.server.subscription import Subscription
 
 MAX_MESSAGE = 64 << 10  # bytes, from the client
@@ -43,58 +44,62 @@ class WebSocketApi:
         request = _handshake(scope)
         if foreign := check_origin(request, self._origins):  # browsers send cookies here from any page, with no CORS
             return await refuse(foreign, scope, receive, send)
+        outlet = Outlet(scope, send)
         try:
             caller = await self._callers.admit(request, takes_ticket=True)
+            places = Places(self._callers.allowance, caller)
         except Exception as error:
             problem = reported(error)
             if "origin" not in request.headers:
                 return await refuse(problem, scope, receive, send)
             await send({"type": "websocket.accept"})  # a page's script cannot see why a handshake failed
-            return await Outlet(scope, send).close(4000 + problem.status, problem.code)
-        await send({"type": "websocket.accept"})
-        connection = _Connection(self._runtime, self._streams, self._callers.allowance, caller, Outlet(scope, send))
-        return await connection.serve(request.scope, receive)
+            return await outlet.close(4000 + problem.status, problem.code)
+        try:
+            await send({"type": "websocket.accept"})
+            connection = _Connection(self._runtime, self._streams, self._callers.allowance, places, caller, outlet)
+            return await connection.serve(request.scope, receive)
+        finally:
+            places.close()
 
 
 class _Connection:
     def __init__(
-        self, runtime: Runtime, streams: Streams, allowance: Allowance, caller: Caller, outlet: Outlet
+        self, runtime: Runtime, streams: Streams, allowance: Allowance, places: Places, caller: Caller, outlet: Outlet
     ) -> None:
         self._runtime = runtime
         self._streams = streams
         self._allowance = allowance
+        self._places = places
         self._caller = caller
         self._outlet = outlet
         self._subscriptions: dict[str, tuple[Subscription, asyncio.Task[None]]] = {}
         self._chores: set[asyncio.Task[None]] = set()
         self._heartbeat = protocol.Heartbeat(streams.heartbeat)
-        self._deadline = asyncio.timeout(None)
+        self._deadline = Deadline()
         self._closing = False
-        self._has_expired = False
 
     async def serve(self, scope: Scope, receive: Receive) -> None:
-        expiry = None
         try:
             async with self._deadline:
                 self._streams.open.add(self)
                 await self._outlet.send(self._heartbeat)
-                expiry = on_expiry(scope, self._expire)
+                self._deadline.cut_at_expiry(scope, self._fall_silent)
                 await self._listen(receive)
         except TimeoutError:
-            if not self._has_expired:
+            if not self._deadline.has_expired:
                 self._outlet.abort()
         finally:
-            if expiry:
-                expiry.cancel()
             self._fall_silent()
-        if self._has_expired:
-            await self._say_expired()
+        if self._deadline.has_expired:
+            farewell = self._outlet.close(4000 + status.HTTP_401_UNAUTHORIZED, "token_expired")
+            if not await say_last(farewell):
+                self._outlet.abort()
 
     def sweep(self) -> None:
         outlet = self._outlet
         outlet.sweep()
         if outlet.quiet == STALLED_SWEEPS:
-            self._interrupt()
+            self._deadline.cut()
         elif outlet.quiet > 1 and outlet.can_write_now:
             outlet.write_now(self._heartbeat)
         elif outlet.quiet > 1 and not self._chores:
@@ -105,10 +110,6 @@ class _Connection:
             self._closing = True
             self._spawn(self._say_farewell())
 
-    def _interrupt(self) -> None:
-        if not self._deadline.expired():
-            self._deadline.reschedule(0)
-
     def _fall_silent(self) -> None:
         self._streams.open.discard(self)
         for id in list(self._subscriptions):
@@ -116,20 +117,8 @@ class _Connection:
         for chore in self._chores:
             chore.cancel()
 
-    def _expire(self) -> None:
-        self._has_expired = True
-        self._interrupt()
-        self._fall_silent()
-
-    async def _say_expired(self) -> None:
-        try:
-            async with asyncio.timeout(LAST_WORDS_SECONDS):
-                await self._outlet.close(4000 + status.HTTP_401_UNAUTHORIZED, "token_expired")
-        except TimeoutError:
-            self._outlet.abort()
-
     async def _listen(self, receive: Receive) -> None:
-        while (message := await receive())["type"] == "websocket.receive" and not self._has_expired:
+        while (message := await receive())["type"] == "websocket.receive" and not self._deadline.has_expired:
             data = message.get("bytes") or (message.get("text") or "").encode()
             if len(data) > MAX_MESSAGE:
                 reason = f"A message has at most {MAX_MESSAGE >> 10} KiB."
@@ -159,12 +148,8 @@ class _Connection:
             raise Problem(429, "too_many_subscriptions", detail)
         subscription = await Subscription.open(self._runtime, self._outlet, self._caller, request)
         self._drop(request.id)  # only now, so that a refusal changes nothing: what it frees cannot then be refused
-        self._allowance.hold(self._caller, (self, request.id))
-        try:
-            await self._outlet.send(protocol.Subscribed(request.id, subscription.thread.seq))
-        except BaseException:
-            self._allowance.release(self._caller, (self, request.id))
-            raise
+        self._places.take(request.id)
+        await self._outlet.send(protocol.Subscribed(request.id, subscription.thread.seq))
         self._subscriptions[request.id] = (subscription, asyncio.create_task(self._follow(subscription)))
 
     async def _follow(self, subscription: Subscription) -> None:
@@ -176,12 +161,12 @@ class _Connection:
         if not self._closing:  # or a client would take a shutdown for the end
             await self._outlet.send(protocol.Ended(subscription.id, subscription.cursor, problem))
         del self._subscriptions[subscription.id]
-        self._allowance.release(self._caller, (self, subscription.id))
+        self._places.free(subscription.id)
 
     def _drop(self, id: str) -> None:
         if id in self._subscriptions:
             subscription, task = self._subscriptions.pop(id)
-            self._allowance.release(self._caller, (self, id))
+            self._places.free(id)
             task.cancel()
             subscription.reader.stop()  # a commit may come before the task sees its cancellation
 

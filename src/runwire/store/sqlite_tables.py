@@ -83,6 +83,9 @@ _HAS_ENTRY = """EXISTS (
     WHERE entry.key = ? AND ? = iif(type IN ('true', 'false'), type, CAST(value AS TEXT))
 )"""
 _OF_TENANTS = "owner IS NOT NULL AND EXISTS (SELECT 1 FROM json_each(?) WHERE value IS json_extract(owner, '$[0]'))"
+# A thread from before the login has no owner, and so is not among those of the users who have no tenant.
+_READ_OF_TENANTS = """(user IS NOT NULL OR thread_id IS NULL)
+AND EXISTS (SELECT 1 FROM json_each(?) WHERE value IS tenant)"""
 _USER = "json_extract(owner, '$[1]')"
 _SHARED_WITH = f"""sharing IS NOT NULL AND {_USER} != ?
     AND (json_extract(sharing, '$.tenant') OR ? IN (SELECT value FROM json_each(sharing, '$.users')))"""
@@ -230,7 +233,7 @@ def reads(db: Db, limit: int, before: int | None, filter: ReadFilter) -> list[Re
     wanted = {
         "id < ?": before or 2**63 - 1,
         "thread_id = ?": filter.thread_id,
-        "EXISTS (SELECT 1 FROM json_each(?) WHERE value IS tenant)": filter.tenants and jsontext.dumps(filter.tenants),
+        _READ_OF_TENANTS: filter.tenants and jsontext.dumps(filter.tenants),
     }
     given = {test: value for test, value in wanted.items() if value is not None}
     rows = db.execute(

@@ -1,7 +1,8 @@
 """What the routes for LangGraph's clients share."""
 
 from dataclasses import dataclass, field
-from typing import TypeVar
+from functools import partial
+from typing import Any, TypeVar
 
 from msgspec.json import Decoder
 from starlette.requests import Request
@@ -14,25 +15,28 @@ from runwire.runtime.sight import Sight
 from runwire.runtime.starting import Started
 from runwire.runtime.thread import Thread
 from runwire.server.frontends.base import Frontend
-from runwire.server.frontends.recent import Recent
 from runwire.server.http import read_body
 from runwire.server.native import thread_id_of
+from runwire.server.recent import RecentByOwner
 
 T = TypeVar("T")
 
 THREAD = "/langgraph/threads/{threadId}"
 PING = b": ping\n\n"
-_REMEMBERED = 2000
+
+
+def _memory() -> RecentByOwner[Any, Any]:
+    return RecentByOwner(each=2000, in_all=10_000)
 
 
 @dataclass
 class Unlogged:
     """What clients expect a server to remember, and the log has no place for. Losing it breaks nothing."""
 
-    # By owner and thread, until its first run.
-    metadata: Recent[tuple[str | None, str], Json] = field(default_factory=lambda: Recent(_REMEMBERED))
+    # By thread, until its first run.
+    metadata: RecentByOwner[str, Json] = field(default_factory=_memory)
     # By thread and run, for a join that does not say.
-    wanted: Recent[tuple[str, str], Wanted] = field(default_factory=lambda: Recent(_REMEMBERED))
+    wanted: RecentByOwner[tuple[str, str], Wanted] = field(default_factory=_memory)
 
 
 @dataclass
@@ -60,14 +64,14 @@ class Routes(Frontend):
         body = await read_body(request, decoder, optional=True)
         return body, agent, caller, await self.runtime.thread(thread_id_of(request), caller, may_be_new=True)
 
-    async def _start(self, given: RunRequest, agent: str, caller: Caller, thread: Thread) -> Started:
+    async def _start(self, request: Request, given: RunRequest, agent: str, caller: Caller, thread: Thread) -> Started:
         """Its `run_id` is None if it only answered some of the open questions."""
         start = given.start(await self._tree(self.runtime.owners_sight(thread, caller)), thread.id, agent, caller)
         if not thread.seq:  # the hooks give a new thread's metadata with its first run
-            metadata = self.unlogged.metadata.get((caller.owner, thread.id), {}) | (given.metadata or {})
+            metadata = self.unlogged.metadata.get(caller.owner, thread.id, {}) | (given.metadata or {})
             start.labels = Labels(metadata=metadata or None)
-        started = await self.runtime.start(start)
+        started = await self.runtime.start(start, partial(self.callers.hold_stream, request))
         if started.run_id is None and not start.answers:
             raise nothing_new()
-        self.unlogged.metadata.pop((caller.owner, thread.id), None)
+        self.unlogged.metadata.discard(caller.owner, thread.id)
         return started

@@ -45,7 +45,7 @@ class ChannelRoutes(Routes):
         """Start a run, or respond to interrupts. A command that is refused is answered with `type: "error"`."""
         command, agent, caller, thread = await self._posted(request, _COMMAND)
         try:
-            started = await self._start(command.request(), agent, caller, thread)
+            started = await self._start(request, command.request(), agent, caller, thread)
         except Problem as problem:
             return json_response(command.refusal(problem))
         return json_response(command.success(started.run_id, started.before))

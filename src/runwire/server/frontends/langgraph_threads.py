@@ -133,7 +133,7 @@ class Threads(Routes):
     async def delete_thread(self, request: Request) -> Response:
         """Erase a thread for good."""
         _, caller, thread = await self._thread(request)
-        self.unlogged.metadata.pop((caller.owner, thread.id), None)
+        self.unlogged.metadata.discard(caller.owner, thread.id)
         if thread.seq:
             await self.runtime.erase(thread.id, caller)
         return Response(status_code=204)
@@ -177,7 +177,7 @@ class Threads(Routes):
         thread, caller = sight.thread, sight.caller
         if thread.seq and (head := await self.runtime.log.head(thread.id)):
             return _thread(head) | resources.contents(await self._state(sight))
-        return resources.thread(thread.id, self.unlogged.metadata.get((caller.owner, thread.id), {}))
+        return resources.thread(thread.id, self.unlogged.metadata.get(caller.owner, thread.id, {}))
 
     async def _heads(self, wanted: Filter) -> AsyncIterator[Head]:
         before = None
@@ -188,10 +188,10 @@ class Threads(Routes):
 
     def _label_unstored(self, thread: Thread, caller: Caller, metadata: Json | None) -> None:
         key = caller.owner, thread.id
-        event = relabelled(None, Labels(metadata=self.unlogged.metadata.get(key, {}) | (metadata or {})))
-        self.unlogged.metadata.pop(key, None)
+        event = relabelled(None, Labels(metadata=self.unlogged.metadata.get(*key, {}) | (metadata or {})))
+        self.unlogged.metadata.discard(*key)
         if event and event.metadata:
-            self.unlogged.metadata.put(key, event.metadata)
+            self.unlogged.metadata.put(*key, event.metadata)
 
 
 def _long_list(items: list[Json]) -> Response:

@@ -13,6 +13,7 @@ from runwire.model.events import Event, RunFinished
 from runwire.model.view import View
 from runwire.protocols.openai.encoder import Chunks, Completion, answered, error_body, error_of
 from runwire.protocols.openai.request import ChatRequest
+from runwire.runtime.access import until_expiry
 from runwire.runtime.agent import agents_for, masker_for
 from runwire.runtime.sight import Follower, Sight
 from runwire.server.frontends.base import Frontend
@@ -107,8 +108,9 @@ class OpenAi(Frontend):
             leaving = asyncio.create_task(disconnected(request.receive))
             leaving.add_done_callback(lambda _: thread.stop_run(run_id))
             try:
-                while await waiting.next(lambda *_: True) is not None:
-                    pass
+                async with until_expiry(sight.caller):
+                    while await waiting.next(lambda *_: True) is not None:
+                        pass
             finally:
                 leaving.cancel()
         turn = await self._answered(sight, run_id)

@@ -22,13 +22,12 @@ from runwire.protocols.vercel_ui.request import ChatRequest
 from runwire.protocols.vercel_ui.turns import Turn, turns_of
 from runwire.runtime.sight import Follower, Sight
 from runwire.server.frontends.base import Frontend
-from runwire.server.frontends.recent import Recent
 from runwire.server.http import json_response, read_body
 from runwire.server.openapi import Operation
+from runwire.server.recent import RecentByOwner
 from runwire.server.streams import EventStream
 
 _CHAT = msgspec.json.Decoder(ChatRequest)
-_MOST_BEHIND = 100_000
 
 
 @dataclass
@@ -42,7 +41,7 @@ class _LastTurn:
 @dataclass
 class VercelUi(Frontend):
     # The client never says how much it has seen. So, by user and thread: its `seq` when one may have missed the end.
-    _behind: Recent[tuple[str | None, str], int] = field(default_factory=lambda: Recent(_MOST_BEHIND))
+    _behind: RecentByOwner[str, int] = field(default_factory=lambda: RecentByOwner(each=50_000, in_all=100_000))
     _opened_at: int = field(default_factory=now_ms)
 
     def operations(self) -> list[Operation]:
@@ -116,7 +115,7 @@ class VercelUi(Frontend):
         return await self._sight(request, caller, request.path_params["threadId"])
 
     def _note_behind(self, sight: Sight) -> None:
-        self._behind.put((sight.caller.owner, sight.thread.id), sight.thread.seq)
+        self._behind.put(sight.caller.owner, sight.thread.id, sight.thread.seq)
 
     def _is_owed(self, sight: Sight, last: _LastTurn) -> bool:
         """Only the stream shows an error, or sets off the client's tools."""
@@ -124,9 +123,7 @@ class VercelUi(Frontend):
         if run.status in ("running", "failed") or run.finish == "tool_calls":
             return True
         outlived_a_server = run.started_at < self._opened_at <= (run.finished_at or 0)
-        return (
-            outlived_a_server or self._behind.get((sight.caller.owner, sight.thread.id), 0) >= last.turn.events[0].seq
-        )
+        return outlived_a_server or self._behind.get(sight.caller.owner, sight.thread.id, 0) >= last.turn.events[0].seq
 
     def _stream(self, sight: Sight, reader: Follower, encoder: Encoder) -> Response:
         def left() -> None:
