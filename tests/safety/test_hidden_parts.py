@@ -14,6 +14,7 @@ from runwire import Agent
 from runwire.policy import hidden_state
 from tests.safety.access import served
 from tests.safety.test_visibility import AUDITOR, MARK, POINTERS, VALUES, Secretive, guarded
+from tests.support.ag_ui import user
 from tests.support.gateway import assert_problem
 
 SEEDED = {"risk": {"trusted": True}, "n": 1}
@@ -90,13 +91,15 @@ async def test_state_that_was_set_through_another_agent_is_dropped(tmp_path):
 
     agents = {"default": Keeper(), "bank": guarded(bank, ["state:/risk"]), "safe": guarded(Keeper(), ["state:/risk/*"])}
     async with served(agents, tmp_path) as server:
-        await server.run(state=SEEDED, runId="set")
+        await server.run(state=SEEDED, runId="set", messageId="m")
         assert await given_to_bank(server.post("seed", agent="bank", runId="own")) == {"n": 1}
         for _ in range(20):  # past a snapshot
             await server.run()
         assert await given_to_bank(server.post(agent="bank")) == SEEDED
         assert await given_to_bank(server.post(agent="bank", parentRunId="set", state=SEEDED)) == {"n": 1}
-        assert await given_to_bank(server.retry("set", agent="bank", runId="again")) == {"n": 1}
+        again = {"threadId": "t", "runId": "again", "messages": [user("hi", "m")]}
+        (await server.http.post("/agents/bank/ag-ui", json=again)).raise_for_status()
+        assert (bank.state, (await server.view())["runs"][-1]["retryOf"]) == ({"n": 1}, "set")
         assert await given_to_bank(server.retry("again")) == {"n": 1}
         last = (await server.view(run="own"))["messages"][-1]["id"]
         assert await given_to_bank(server.retry("own", fromMessageId=last, input="more")) == SEEDED

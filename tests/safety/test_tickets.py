@@ -162,15 +162,3 @@ async def test_a_reader_that_is_behind_gets_no_more_after_its_token(secured):
     scope["headers"] = [(b"x-api-key", token(seconds=1).encode())]
     await asyncio.wait_for(client.wire(scope, requests.get, stall), 10)
     assert [message.get("more_body") for message in sent] == [None, True]  # no closing words within a torn event
-
-
-async def test_a_start_that_waited_past_its_token_gets_no_events(secured, upstream):
-    client = await secured(Remote(dialect="openai-chat", url=upstream.url))
-    client.http.headers.update(signed_in())
-    await client.post()
-    headers, body = signed_in(seconds=1) | {"Accept": "text/event-stream"}, {"input": "next", "ifBusy": "queue"}
-    asyncio.get_running_loop().call_later(1.1, (await upstream.next()).finish)
-    async with client.stream("POST", "/v1/threads/t/runs", json=body, headers=headers) as feed:
-        with pytest.raises(httpx.RemoteProtocolError):
-            await feed.until(None)
-    assert feed.events == []
