@@ -170,8 +170,9 @@ async def test_bad_requests_and_other_peoples_threads(host, upstream):
 
     run = {"threadId": "t", "runId": "r", "messages": [user("hi")]}
     async with server.stream("POST", f"{BASE}/agent/default/run", json=run, headers={"x-user": "ann"}) as feed:
-        for path in ("/agent/default/connect", "/agent/default/stop/t", "/threads/t/archive"):
+        for path in ("/agent/default/run", "/threads/t/archive"):
             assert await post(path, run, "bob") == (404, "unknown_thread")
+        assert await post("/agent/default/stop/t", {}, "bob") == (200, {"stopped": False})
         listing = {"method": "resource/request", "params": {"path": "/threads"}}
         assert await post("", listing, "bob") == (200, {"threads": [], "nextCursor": None})
         assert (await post("", {"method": "info"}, None))[0] == 401

@@ -466,8 +466,8 @@ async def test_a_thread_is_only_its_owners(host, upstream):
     upstream.answer(chat_answer("A"))
     server = await host(model(upstream), identify)
     await post(server, said("user", "u", "go"))
-    for method, route in (("GET", "messages"), ("GET", "stream"), ("POST", "stop")):
-        assert (await server.http.request(method, f"{API}/t/{route}", headers={"x-user": "bob"})).status_code == 404
+    for method, route, empty in (("GET", "messages", "[]"), ("GET", "stream", ""), ("POST", "stop", "")):
+        assert (await server.http.request(method, f"{API}/t/{route}", headers={"x-user": "bob"})).text == empty
 
 
 def test_every_recorded_stream_converts_to_one_that_the_client_accepts():

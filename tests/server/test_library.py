@@ -74,7 +74,7 @@ async def test_threads_belong_to_whoever_began_them(host):
         ("POST", "/v1/threads/t/runs/r/cancel", None),
         ("POST", "/v1/threads/t/interrupts/i", {"answer": 1}),
         ("POST", "/v1/threads/t/feedback", {"messageId": message_id, "score": 1}),
-        ("POST", "/agents/default/ag-ui", {"threadId": "t"}),
+        ("POST", "/agents/default/ag-ui", {"threadId": "t", "messages": [{"id": "m", "role": "user", "content": "x"}]}),
     ]
     for other in ("bo@north", "ada@south", "ada"):
         client.http.headers["x-user"] = other
