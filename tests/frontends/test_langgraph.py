@@ -231,7 +231,7 @@ async def test_someone_elses_thread_is_unknown_even_to_a_stream_that_was_open_be
             await feed.until(None)
         assert feed.events == []
     body = events | {"id": 1, "method": "run.start"}
-    for route in (await server.http.get("/openapi.json")).json()["paths"].items():
+    for route in (await server.http.get("/openapi.json", headers=ada)).json()["paths"].items():
         for method in route[1] if "/langgraph/threads/{threadId}" in route[0] else ():
             path = route[0].format(agent="default", threadId="t", runId=run, checkpointId="0")
             if not path.endswith("/stream/events"):  # which stays open
