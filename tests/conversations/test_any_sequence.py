@@ -22,7 +22,7 @@ from runwire.model.request import Caller, Input, Retry, Start, Text, ToolResult
 from runwire.model.selector import EVERYTHING, Selector
 from runwire.model.tree import Tree
 from runwire.runtime import remarks
-from runwire.runtime.agent import Agent, Backend
+from runwire.runtime.agent import Agent, Backend, Role
 from runwire.runtime.budget import Budget
 from runwire.runtime.runtime import Runtime
 from runwire.store.sqlite import SqliteStore
@@ -82,7 +82,7 @@ class Conversation(RuleBasedStateMachine):
                 await run.execute(pay)
 
         backend = Backend("main", as_adapter(loop) if looping else self.model)
-        self.agent = Agent("default", [backend], rules={"pay": "ask"}, budget=Budget(turns))
+        self.agent = Agent("default", [backend], anyone=Role({"pay": "ask"}), budget=Budget(turns))
         self.folder, self.runner = tempfile.TemporaryDirectory(), asyncio.Runner()
         self.often = patch.multiple("runwire.model.tree", TURNS_BETWEEN_SNAPSHOTS=1, _SNAPSHOT_BYTES_AN_EVENT=1000)
         self.often.start()

@@ -364,7 +364,8 @@ async def test_a_callers_token_is_masked_in_a_link_and_in_the_log(host, caplog):
     for token in (KEYS[-1], "opaque-" + BODY[:24]):
         client.http.headers["Authorization"] = f"Bearer {token}"
         assert text_of(await client.run()).endswith("?token=[masked:secret] ")
-        assert token not in caplog.text
+        await client.http.patch("/v1/threads/t", json={"title": token})
+        assert token not in caplog.text + str(await client.events())
 
 
 async def test_a_question_about_a_masked_result_is_asked_once_and_patterns_leave_a_functions_notes_alone(host):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import quote
 
+from runwire.model.request import Caller
 from runwire.policy.finders import Values
 
 # Every one that this process has read. An agent's masks cover other agents' backends too.
@@ -26,6 +27,10 @@ def spellings(values: Iterable[str]) -> set[str]:
     """A short word, such as the `ollama` that stands in for a key, is left alone: masking it would spoil answers."""
     strong = (v for v in values if len(v) >= 16 or (len(v) >= 8 and re.search(r"\d", v) and not v.isdigit()))
     return {form for value in strong for form in (value, quote(value, safe="", errors="replace"))}
+
+
+def login_of(caller: Caller) -> Iterator[str]:
+    return credentials_in({name: caller.headers.get(name) for name in ("authorization", "x-api-key")})
 
 
 def credentials_in(fields: Any, name: str = "") -> Iterator[str]:

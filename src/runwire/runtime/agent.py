@@ -15,6 +15,7 @@ from runwire.backends.settings import Sampling
 from runwire.model import jsontext
 from runwire.model.errors import Problem
 from runwire.model.request import Caller, Context, Request, Rule, Tool, context_list, rule_for
+from runwire.policy.credentials import login_of
 from runwire.policy.masker import Masker
 from runwire.policy.masks import DEFAULT
 from runwire.policy.policy import Policy
@@ -130,10 +131,12 @@ class Agent:
         return max(self.backends, key=score)
 
 
-def masker_for(agents: Mapping[str, Agent], name: str | None, thread_id: str) -> Masker:
+def masker_for(agents: Mapping[str, Agent], name: str | None, thread_id: str, caller: Caller) -> Masker:
     """For what is added to an agent's thread apart from its runs. One that is gone still has the default masks."""
     agent = agents.get(name or "")
-    return Masker(agent.policy.masks if agent else DEFAULT, thread_id)
+    masker = Masker(agent.policy.masks if agent else DEFAULT, thread_id)
+    masker.learn(login_of(caller))
+    return masker
 
 
 def agents_for(agents: Mapping[str, Agent], caller: Caller) -> dict[str, Agent]:

@@ -15,7 +15,7 @@ from runwire.model.reducer import Reducer
 from runwire.model.request import Context, Request, Start
 from runwire.model.tree import Tree
 from runwire.model.writer import Writer
-from runwire.policy.credentials import credentials_in
+from runwire.policy.credentials import login_of
 from runwire.policy.masker import Masker
 from runwire.runtime import calls
 from runwire.runtime.agent import Agent, Backend, agent_named
@@ -27,8 +27,6 @@ from runwire.runtime.screening import ScreenedOutbox
 from runwire.runtime.thread import Thread
 
 Work = Callable[[], Awaitable[None]]
-
-_LOGIN_HEADERS = ("authorization", "x-api-key")
 
 
 @dataclass
@@ -81,7 +79,7 @@ class Launch:
         """The backend gets a client's words as the log has them, and the operator's own as they are."""
         request, started = self.request, self.plan.started
         request.masking = masker = Masker(self.agent.policy.masks, thread.id, request.history.tool_calls)
-        masker.learn(credentials_in({name: request.caller.headers.get(name) for name in _LOGIN_HEADERS}))
+        masker.learn(login_of(request.caller))
         request.context = [Context(masker.text(item.description), masker.value(item.value)) for item in request.context]
         added = self.instructions and masker.text(self.instructions)
         request.instructions = "\n\n".join(filter(None, [self.agent.instructions, added])) or None

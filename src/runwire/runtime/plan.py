@@ -81,7 +81,9 @@ def _placed(tree: Tree, start: Start, agents: Agents) -> Plan | None:
 
 def _reconciled(tree: Tree, start: Start, current: str | None, agents: Agents) -> Plan | None:
     """Clients keep a result beside its call, perhaps before the anchor, and resend those that are long settled."""
-    place = resent.locate(tree, current, start.inputs, lambda name: masker_for(agents, name, start.thread_id))
+    place = resent.locate(
+        tree, current, start.inputs, lambda name: masker_for(agents, name, start.thread_id, start.caller)
+    )
     planned = _after(tree, start, agents, place.started)
     pending = calls.waiting(planned.history.view())
     new = [message for message in place.earlier if message.answers in pending and (message.id or "") not in tree.ids]
@@ -96,7 +98,7 @@ def _after(tree: Tree, start: Start, agents: Agents, started: ev.RunStarted) -> 
     if start.answers:
         asking = tree.starts[questions.asking_run(tree, start.answers)]
         asker = request_of(asking, Reducer())
-        asker.masking = masker_for(agents, asking.agent, start.thread_id)
+        asker.masking = masker_for(agents, asking.agent, start.thread_id, start.caller)
         _resolve(planned, questions.settle(planned.history.view(), start.answers, start.caller.user, asker))
     return planned
 

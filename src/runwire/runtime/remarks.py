@@ -28,7 +28,7 @@ async def give_feedback(runtime: "Runtime", thread_id: str, caller: Caller, feed
     async def log() -> tuple[ev.RunStarted, Request]:
         started, request = await runtime.loader(thread).ask(find)
         feedback.run_id, feedback.backend, feedback.by = started.run_id, started.backend, caller.user
-        await runtime.append(thread, feedback)
+        await runtime.append(thread, feedback, caller)
         return started, replace(request, caller=caller)
 
     thread = await runtime.thread(thread_id, caller)
@@ -50,7 +50,7 @@ async def relabel(runtime: "Runtime", thread_id: str, caller: Caller, labels: La
     async def log() -> None:
         thread.check_not_erased()
         if event := relabelled(await runtime.log.head(thread_id), labels):
-            await runtime.append(thread, event)
+            await runtime.append(thread, event, caller)
 
     thread = await runtime.thread(thread_id, caller)
     await thread.alone(log)
@@ -62,7 +62,7 @@ async def share(runtime: "Runtime", thread_id: str, caller: Caller, sharing: ev.
     async def log() -> None:
         thread.check_not_erased()
         if sharing != (thread.sharing or ev.Sharing()) and (head := await runtime.log.head(thread_id)):
-            await runtime.append(thread, ev.ThreadUpdated(sharing=sharing, run_id=head.run_id or ""))
+            await runtime.append(thread, ev.ThreadUpdated(sharing=sharing, run_id=head.run_id or ""), caller)
 
     thread = await runtime.thread(thread_id, caller)
     if thread.owner is None:
@@ -83,7 +83,7 @@ async def report_progress(runtime: "Runtime", thread_id: str, caller: Caller, ca
     async def log() -> None:
         if thread.run:
             raise Problem(409, "thread_busy", f"The run {thread.run.id!r} is active. Run the call once it has ended.")
-        await runtime.append(thread, await runtime.loader(thread).ask(running))
+        await runtime.append(thread, await runtime.loader(thread).ask(running), caller)
 
     thread = await runtime.thread(thread_id, caller)
     await thread.alone(log)

@@ -117,11 +117,11 @@ class Runtime:
         """Return once `run.started` is committed. Raises `Problem`, having changed nothing, as `before_waiting` may."""
         return await start_run(self, start, before_waiting)
 
-    async def append(self, thread: Thread, event: ev.Event) -> None:
+    async def append(self, thread: Thread, event: ev.Event, caller: Caller) -> None:
         """Commit an event that may follow its run's end. Call it within `thread.alone`."""
         self.check_ready()
         head = await self.log.head(thread.id)
-        masker_for(self.agents, head.agent if head else None, thread.id).events([event])
+        masker_for(self.agents, head.agent if head else None, thread.id, caller).events([event])
         LiveOutbox(self.committer, thread, event.run_id).put(event)
         await self.committer.committed()
 

@@ -10,10 +10,9 @@ from runwire.model.errors import Problem
 from runwire.model.request import Caller, Labels, Request, Start
 from runwire.model.surfaces import Surface
 from runwire.model.tree import Tree
-from runwire.policy.masker import Masker
 from runwire.runtime import calls
 from runwire.runtime.access import check_access, check_not_expired, until_expiry
-from runwire.runtime.agent import agent_named
+from runwire.runtime.agent import agent_named, masker_for
 from runwire.runtime.committer import LiveOutbox
 from runwire.runtime.intake import filter_intake
 from runwire.runtime.labels import relabelled
@@ -182,7 +181,8 @@ def _write(
             outbox.take()
         raise
     if relabel:
-        LiveOutbox(runtime.committer, thread, run.id, masking=Masker(launch.agent.policy.masks, thread.id)).put(relabel)
+        masker = masker_for(runtime.agents, launch.agent.name, thread.id, run.request.caller)
+        LiveOutbox(runtime.committer, thread, run.id, masking=masker).put(relabel)
     thread.owner = thread.owner if thread.seq else run.request.caller.owner
     runtime.activate(thread, run, work)
     inherited = _inherited(run.request, planned.started.parent_run_id)

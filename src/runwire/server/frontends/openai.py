@@ -64,7 +64,7 @@ class OpenAi(Frontend):
             agent,
             caller,
             known.id if known else None,
-            masker_for(self.runtime.agents, agent, ""),
+            masker_for(self.runtime.agents, agent, "", caller),
             is_new=not (known and known.seq),
         )
         started = await self.runtime.start(start)
