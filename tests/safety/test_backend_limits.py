@@ -16,6 +16,7 @@ from runwire.dialects.order import MAX_ID, WINDOW, Order
 from runwire.dialects.recording import Recording
 from runwire.model import schemas, sizes
 from runwire.model.a2ui.data import MAX_GAPS
+from runwire.model.ledger import MAX_OPEN
 from runwire.model.patches import MAX_COPIED
 from runwire.model.surfaces import MAX_REDRAWN
 from runwire.model.writer import MAX_NESTING
@@ -68,6 +69,19 @@ async def test_what_a_few_bytes_can_make(server, upstream):
         started = {"type": "SUBAGENT_STARTED", "name": "a"}
         return run_of(*(started | {"subagentRunId": f"s{n + 1}", "parentSubagentRunId": f"s{n}"} for n in range(depth)))
 
+    def steps(count):
+        return run_of(*({"type": "STEP_STARTED", "stepName": str(n)} for n in range(count)))
+
+    def siblings(count):
+        return run_of(*({"type": "SUBAGENT_STARTED", "subagentRunId": str(n)} for n in range(count)))
+
+    def calls(count):
+        return run_of(*({"type": "TOOL_CALL_START", "toolCallId": str(n), "toolCallName": "f"} for n in range(count)))
+
+    def state(depth):
+        steps = [{"op": "add", "path": "/a" * n, "value": {}} for n in range(1, depth)]
+        return run_of({"type": "STATE_DELTA", "delta": steps})
+
     def patched(content, patch):
         shown = {"type": "ACTIVITY_SNAPSHOT", "messageId": "a", "content": content}
         return run_of(shown, {"type": "ACTIVITY_DELTA", "messageId": "a", "patch": patch})
@@ -90,6 +104,10 @@ async def test_what_a_few_bytes_can_make(server, upstream):
     for body_of, agent, limit, words in [
         (named, "ag-ui", MAX_ID, "an id of more than 4,096 bytes"),
         (subagents, "ag-ui", MAX_NESTING, "more than 32 deep"),
+        (steps, "ag-ui", MAX_OPEN, "steps open at once"),
+        (siblings, "ag-ui", MAX_OPEN - 1, "agents open at once"),
+        (calls, "ag-ui", MAX_OPEN, "calls open at once"),
+        (state, "ag-ui", 128, "more than 128 deep"),
         (copies, "ag-ui", MAX_COPIED, "copy more than 1 MiB"),
         (deepened, "ag-ui", 128, "more than 128 deep"),
         (gaps, "a2ui", MAX_GAPS, "more than 100,000 empty places"),
@@ -98,8 +116,10 @@ async def test_what_a_few_bytes_can_make(server, upstream):
         upstream.answer(body_of(limit), body_of(10 * limit))
         assert await ending(server, f"{body_of.__name__}-under", agent) == "complete"
         assert words in await ending(server, f"{body_of.__name__}-over", agent)
-    upstream.answer(patched({}, [{"op": "copy", "from": "", "path": f"/{n}"} for n in range(100)]))
-    assert "copy more than" in await ending(server, "doubling", "ag-ui")
+    doubling = [{"op": "copy", "from": "", "path": f"/{n}"} for n in range(100)]
+    upstream.answer(patched({}, doubling), run_of({"type": "STATE_DELTA", "delta": doubling}))
+    for thread in ("activity", "state"):
+        assert "copy more than" in await ending(server, thread, "ag-ui")
 
 
 async def test_a_compressed_body_is_unpacked_in_turns_and_a_stalled_reader_holds_little(server, upstream):

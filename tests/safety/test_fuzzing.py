@@ -9,6 +9,8 @@ import pytest
 from fuzz.targets import NAMES
 from runwire.cli.transfer import read_threads
 from runwire.dialects import registry
+from runwire.dialects.framing import ServerSentEvents
+from runwire.dialects.langgraph.framer import StampedEvents
 from runwire.dialects.recording import Recording
 from tests.support.streams import ndjson
 
@@ -24,6 +26,12 @@ def test_a_target_passes_its_seeds(name):
 def test_nothing_after_the_terminal_marker_counts_even_in_the_same_read():
     body = b'id: 2\ndata: {"choices":[{"delta":{"content":"a"}}]}\n\nid: 3\ndata: [DONE]\n\nid: 1\n\n'
     assert Recording(registry.load("openai-chat"), [body]).events[-1].status == "complete"
+
+
+@pytest.mark.parametrize("odd", [(b"a\rb", b"c", b"1"), (b"a", b"b\rc", b"1"), (b" a ", b"b", b" 1 ")])
+def test_langgraphs_quick_framing_reads_an_odd_event_as_any_other(odd):
+    body = b"\r\n\r\nevent: %b\r\ndata: %b\r\nid: %b\r\n\r\n" % odd
+    assert StampedEvents().feed(body) == ServerSentEvents().feed(body)
 
 
 def run(id, *events, **started):

@@ -2,14 +2,16 @@
 
 import asyncio
 import json
+from types import SimpleNamespace
 
 import pytest
 
 from runwire.model.jsontext import MAX_DEPTH
 from runwire.model.sizes import MAX_VALUES
-from runwire.server import http
+from runwire.server import heads, http
 from tests.safety.capped import MIB, capped, refusal, start_with
 from tests.support.gateway import assert_problem
+from tests.support.hosting import serving
 from tests.support.streams import chat_answer
 
 RUNS = "/v1/threads/t/runs"
@@ -44,7 +46,7 @@ async def test_a_bodys_size_and_values(server, upstream):
 
 async def test_nesting_and_the_lengths_of_fields(server):
     def nested(depth):
-        return b'{"input":"hi","context":{"a":%b%b}}' % (b"[" * (depth - 2), b"]" * (depth - 2))
+        return b'{"input":"hi","state":%b%b}' % (b"[" * (depth - 1), b"]" * (depth - 1))
 
     view = await server.settled(await server.http.post(RUNS, content=nested(MAX_DEPTH)))
     assert view["runs"][-1]["status"] == "complete"
@@ -61,6 +63,9 @@ async def test_nesting_and_the_lengths_of_fields(server):
 
     cases = [
         (starting("input", lambda n: [{"kind": "text", "text": "x"}] * n), 5000, 413, "at most 5000 new blocks"),
+        (starting("tools", lambda n: [{"name": f"t{k}"} for k in range(n)]), 5000, 413, "at most 5000 tools"),
+        (starting("context", lambda n: dict.fromkeys(range(n), 1)), 5000, 413, "items of context"),
+        (lambda n: server.http.get(f"/v1/threads/t?namespaces={'a,' * n}"), 100, 400, "at most 100 namespaces"),
         (starting("metadata", lambda n: {"a": "x" * (n - len('{"a":""}'))}), 16 << 10, 413, "16 KiB"),
         (starting("title", lambda n: "x" * n), 1000, 400, "<= 1000 - at `$.title`"),
         (starting("runId", lambda n: "x" * n), 256, 400, "<= 256 - at `$.runId`"),
@@ -72,6 +77,36 @@ async def test_nesting_and_the_lengths_of_fields(server):
         over, under = await send(20 * limit), await send(limit)
         assert (over.status_code, under.is_success) == (status, True), words
         assert words in over.json()["detail"]
+
+
+async def test_heads_empty_messages_and_media_types(server):
+    filler = "x" * (heads.MAX_HEAD - 1000)
+    for under in ({"headers": {"X-Filler": filler}}, {"params": {"a": filler}}):
+        assert (await server.http.get("/healthz", **under)).status_code == 200
+    for opening, endless in [
+        (b"GET /", b"x" * MIB),
+        (b"GET / HTTP/1.1\r\nA: ", b"x" * MIB),
+        (b"GET / HTTP/1.1\r\n", b"A: b\r\n" * 1000),
+        (start_with(b"A: " + b"x" * heads.MAX_HEAD), b""),
+    ]:
+        assert await refusal(server, opening, endless) == (431, "head_too_large")
+
+    messages = [{"id": str(n), "role": "user", "content": "hi" if n == 0 else ""} for n in range(50_000)][::-1]
+    empty = await server.http.post("/agents/default/ag-ui", json={"threadId": "e", "messages": messages})
+    assert_problem(empty, 413, "too_many_blocks")
+    assert_problem(await server.post([{"kind": "file", "url": "data:a/b" + ";a" * 20 * MIB}]), 400, "invalid_request")
+
+
+async def test_a_head_that_trickles_is_refused_and_a_long_answer_is_not(monkeypatch):
+    async def late(scope, receive, send):
+        await asyncio.sleep(1)
+        await http.problem_response(KeyError())(scope, receive, send)
+
+    monkeypatch.setattr(heads, "HEAD_SECONDS", 0.5)
+    async with serving(late, http=heads.BoundedHttp, lifespan="off") as url:
+        server = SimpleNamespace(url=url)
+        asked = refusal(server, b"GET /", b"x", pause=0.2), refusal(server, start_with(b"A: b"))
+        assert await asyncio.gather(*asked) == [(408, "head_too_slow"), (500, "internal_error")]
 
 
 async def test_a_body_that_stops_or_trickles_is_refused_and_a_slow_one_is_not(host, monkeypatch):

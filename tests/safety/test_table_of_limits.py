@@ -6,12 +6,12 @@ import msgspec
 
 from runwire.backends.transports import push
 from runwire.dialects import framing, order
-from runwire.model import jsontext, patches, request, schemas, sizes, surfaces, writer
+from runwire.model import jsontext, ledger, patches, request, schemas, selector, sizes, surfaces, writer
 from runwire.model.a2ui import data
 from runwire.protocols.native import Feedback
 from runwire.runtime import labels, plan
 from runwire.runtime.limits import Limits
-from runwire.server import allowance, http, streams, threads, websocket
+from runwire.server import allowance, heads, http, streams, threads, websocket
 from runwire.store.base import PAGE_BYTES
 from tests.support.streams import ROOT
 
@@ -35,6 +35,10 @@ def test_every_figure_is_the_codes():
         "run_mib": [defaults.run_mib << 20],
         "requests_per_second": [defaults.requests_per_second, allowance.BURST_SECONDS],
         "A request's body": [http.MAX_BODY, sizes.MAX_VALUES],
+        "A request's URL and headers": [heads.MAX_HEAD, heads.HEAD_SECONDS],
+        "A request's tools, or its items of context": [plan.MAX_DECLARED],
+        "Namespaces that one reader names": [selector.MAX_NAMESPACES],
+        "Open at once in a run": [ledger.MAX_OPEN],
         "A slow body": [http.BODY_PATIENCE, http.SLOWEST_BODY],
         "All bodies that are still arriving": [http.MAX_ARRIVING, http.SMALL_BODY],
         "JSON nesting": [jsontext.MAX_DEPTH],

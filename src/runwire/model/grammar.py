@@ -3,13 +3,12 @@
 from collections.abc import Iterable
 from copy import deepcopy
 
-import jsonpatch
-import jsonpointer
 from msgspec.structs import replace
 
 from runwire.model import events as ev
 from runwire.model.events import Event, Namespace
 from runwire.model.parts import CUT_SHORT
+from runwire.model.patches import BAD_PATCH
 from runwire.model.reducer import States
 from runwire.model.view import View
 
@@ -168,7 +167,7 @@ class Grammar:
         elif isinstance(event, ev.StatePatched):
             try:
                 self._states.apply(event)
-            except (jsonpatch.JsonPatchException, jsonpointer.JsonPointerException, TypeError) as error:
+            except BAD_PATCH as error:
                 raise GrammarError(f"its patch does not apply: {error}") from None
         elif isinstance(event, ev.Custom):
             _require(event.channel.removeprefix("custom:") not in ("", event.channel), "its channel is custom:NAME")

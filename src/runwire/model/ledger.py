@@ -1,9 +1,11 @@
 """What the writers of one run share."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Sized
 from typing import TYPE_CHECKING, Any
 
+from runwire.model import sizes
+from runwire.model.errors import RunFailure
 from runwire.model.events import Event, InterruptRaised, Namespace, Usage
 from runwire.model.outbox import Outbox
 from runwire.model.patches import Patcher
@@ -14,6 +16,14 @@ if TYPE_CHECKING:
     from runwire.model.messages import MessageWriter
     from runwire.model.parts import OpenCall
     from runwire.model.writer import Writer
+
+MAX_OPEN = 5000
+
+
+def check_room(those_open: Sized, what: str) -> None:
+    """Closing one of them looks through the others."""
+    if len(those_open) >= MAX_OPEN and sizes.is_limited():
+        raise RunFailure("invalid_output", f"A run has at most {MAX_OPEN} {what} open at once.")
 
 
 class Scope:

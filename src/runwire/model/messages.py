@@ -5,7 +5,7 @@ from typing import Any
 from runwire.model import events as ev
 from runwire.model import jsontext
 from runwire.model.events import BlockKind, Event, Executor, Finish, Private, Role, Usage
-from runwire.model.ledger import Ledger, Scope
+from runwire.model.ledger import Ledger, Scope, check_room
 from runwire.model.parts import OpenBlock, OpenCall
 from runwire.model.request import Request
 
@@ -71,6 +71,7 @@ class MessageWriter:
         """Begin a call. It keeps the backend's id, unless that is missing or already used in the thread."""
         if executor == "client" and self.client_tools is not None and name not in self.client_tools:
             executor = "agent"
+        check_room(self.open_calls, "calls")
         message_id = self.message()
         call_id = self.outbox.new_id(id and jsontext.whole(id))
         block = self.block("toolCall", tool_call_id=call_id, name=name)

@@ -3,15 +3,16 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
+from functools import reduce
 from typing import Any
 
 import jiter
-import jsonpatch
 from msgspec.structs import replace
 
 from runwire.model import events as ev
 from runwire.model import jsontext
 from runwire.model.events import Event, Namespace
+from runwire.model.patches import patched
 from runwire.model.snapshot import Carry
 from runwire.model.surfaces import Surfaces
 from runwire.model.view import (
@@ -34,8 +35,7 @@ class States(dict[Namespace, Any]):
     """The state of each agent in the tree."""
 
     def apply(self, event: ev.StatePatched) -> Any:
-        # The patch is copied because its values become part of the state, which later patches change.
-        state = jsonpatch.apply_patch(self.get(event.namespace, {}), deepcopy(event.patch), in_place=True)
+        state = reduce(patched, event.patch, self.get(event.namespace, {}))
         self[event.namespace] = state
         return state
 

@@ -14,7 +14,7 @@ from runwire.model.view import Interrupt, Message, View
 
 # Ids go into URLs, headers and log lines.
 Id = Annotated[str, Meta(pattern=r"^(?!\.+$)[^\x00-\x20\x7f/]+(?![\s\S])", max_length=256)]
-MediaUrl = Annotated[str, Meta(pattern=r"^(https?://|gs://|s3://|data:[\w.+-]+/[\w.+-]+(;[\w.+=-]+)*;base64,)")]
+MediaUrl = Annotated[str, Meta(pattern=r"^(https?://|gs://|s3://|data:[\w.+-]+/[\w.+-]+(;[\w.+=-]+){0,16};base64,)")]
 IfBusy = Literal["reject", "cancel", "queue"]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Title = Annotated[str, Meta(min_length=1, max_length=1000)]

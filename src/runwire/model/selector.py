@@ -1,10 +1,10 @@
 """Which events a reader wants: channels, crossed with places in the agent tree."""
 
 from collections.abc import Iterable
-from copy import deepcopy
 
 from msgspec import Struct
 
+from runwire.model import jsontext
 from runwire.model.errors import Problem
 from runwire.model.events import (
     Event,
@@ -19,6 +19,7 @@ from runwire.model.events import (
 from runwire.model.reducer import States
 
 CHANNELS = ("lifecycle", "messages", "tools", "updates", "values", "feedback")
+MAX_NAMESPACES = 100  # each is tried on every event
 
 
 class Selector(Struct, frozen=True):
@@ -37,6 +38,8 @@ class Selector(Struct, frozen=True):
                 known = ", ".join(CHANNELS)
                 raise Problem(400, "unknown_channel", f"No channel {name!r}. Use {known}, custom:NAME or custom:*.")
         paths = tuple(tuple(filter(None, path.strip().split("/"))) for path in (namespaces or "").split(",") if path)
+        if len(paths) > MAX_NAMESPACES:
+            raise Problem(400, "too_many_namespaces", f"A reader can name at most {MAX_NAMESPACES} namespaces.")
         return cls(names or None, paths or ((),), depth, outline)
 
     @property
@@ -79,7 +82,7 @@ def _with_snapshots(events: Iterable[Event], states: States) -> Iterable[Event]:
         yield event
         if type(event) is StatePatched:
             yield StateSnapshot(
-                state=deepcopy(states.apply(event)),
+                state=jsontext.copy(states.apply(event)),
                 seq=event.seq,
                 time=event.time,
                 thread_id=event.thread_id,

@@ -1,7 +1,6 @@
 """The one writer. Backends say what they saw; it assigns ids, and opens and closes things in order."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from typing import Any
 
 import jsonpatch
@@ -11,7 +10,7 @@ from runwire.model import events as ev
 from runwire.model import jsontext, surfaces
 from runwire.model.errors import RunFailure
 from runwire.model.events import Private, RunEnding, ToolEnding
-from runwire.model.ledger import Ledger, Scope
+from runwire.model.ledger import Ledger, Scope, check_room
 from runwire.model.messages import MessageWriter
 from runwire.model.outbox import Outbox
 from runwire.model.parts import CUT_SHORT, OpenCall
@@ -40,7 +39,7 @@ class Writer(MessageWriter):
         scope = ledger.scopes[()] = Scope((), history)
         writer = cls(ledger, scope)
         if history:
-            scope.state = deepcopy(history.state)
+            scope.state = jsontext.copy(history.state)
             for old in history.tool_calls:
                 if old.pending:
                     call = OpenCall(
@@ -64,6 +63,7 @@ class Writer(MessageWriter):
         namespace = (*self.namespace, step)
         if child := self.scope.children.get(namespace):
             return child
+        check_room(self.ledger.scopes, "agents")
         child = Writer(self.ledger, Scope(namespace, self.ledger.history), self)
         child.scope.ended = self.scope.ended
         if not self.scope.ended:
@@ -71,7 +71,7 @@ class Writer(MessageWriter):
             self.ledger.scopes[namespace], self.scope.children[namespace] = child.scope, child
             earlier = self.ledger.history.subagents if self.ledger.history else []
             paused = (old for old in earlier if old.namespace == namespace and not old.is_over)
-            child.scope.state = deepcopy(next((old.state for old in paused), None) or {})
+            child.scope.state = jsontext.copy(next((old.state for old in paused), None) or {})
         return child
 
     def answer(self, call: OpenCall, result: Any = None, status: ToolEnding = "success", id: str | None = None) -> None:
@@ -88,6 +88,7 @@ class Writer(MessageWriter):
         lane.end_message()
 
     def start_step(self, name: str) -> None:
+        check_room(self.scope.steps, "steps")
         self.emit(ev.StepStarted(name))
         self.scope.steps.append(name)
 
@@ -111,7 +112,7 @@ class Writer(MessageWriter):
         """Apply an RFC 6902 patch, or fail the run. Replacing a key that is not there yet is taken as adding it."""
         applied = []
         try:
-            for step in self.outbox.masking.patch(_copy(patch)):
+            for step in self.outbox.masking.patch(_copy(patch, jsontext.EVENT_DEPTH)):
                 try:
                     self.scope.state = self.ledger.patcher.apply(self.scope.state, step)
                 except jsonpatch.JsonPatchConflict:
@@ -298,8 +299,8 @@ class Writer(MessageWriter):
         return self.outbox.masking.name(jsontext.whole(name)).strip().replace("/", "-").replace(",", "-")
 
 
-def _copy(value: Any) -> Any:
+def _copy(value: Any, depth: int = jsontext.MAX_DEPTH) -> Any:
     try:
-        return jsontext.ANY.decode(jsontext.storable(value))
+        return jsontext.ANY.decode(jsontext.storable(value, depth))
     except (msgspec.DecodeError, TypeError) as error:
         raise RunFailure("invalid_output", f"The backend's output cannot be stored: {error}.") from None

@@ -19,6 +19,7 @@ from runwire.runtime.retry import variant
 Agents = Mapping[str, Agent]
 
 _MAX_NEW_PARTS = 5000
+MAX_DECLARED = 5000  # tools, and items of context
 
 
 @dataclass
@@ -32,6 +33,9 @@ class Plan:
 
 def plan(tree: Tree, start: Start, agents: Agents) -> Plan | None:
     """None if the request holds nothing new. Raises `Problem` if it does not fit the thread."""
+    if max(len(start.tools or ()), len(start.context or ())) > MAX_DECLARED:
+        detail = f"A run takes at most {MAX_DECLARED} tools, and as many items of context."
+        raise Problem(413, "too_many_items", detail)
     planned = _placed(tree, start, agents) if start.inputs or start.retry else None
     if start.answers and not (planned and planned.inputs):
         planned = _after(tree, start, agents, ev.RunStarted(parent_run_id=questions.asking_run(tree, start.answers)))
@@ -110,7 +114,7 @@ def _resolve(planned: Plan, events: list[ev.InterruptResolved]) -> None:
 
 
 def _check_inputs(tree: Tree, history: View, inputs: list[Input]) -> None:
-    if sum(len(message.parts) for message in inputs) > _MAX_NEW_PARTS:
+    if sum(len(message.parts) or 1 for message in inputs) > _MAX_NEW_PARTS:
         raise Problem(413, "too_many_blocks", f"A run takes at most {_MAX_NEW_PARTS} new blocks of input.")
     waiting = calls.waiting(history)
     for message in inputs:

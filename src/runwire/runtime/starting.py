@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from runwire.model import events as ev
+from runwire.model import jsontext
 from runwire.model.errors import Problem
 from runwire.model.request import Caller, Labels, Request, Start
 from runwire.model.surfaces import Surface
@@ -197,4 +198,4 @@ def _inherited(request: Request, parent_run_id: str | None) -> Inherited:
         or any(call.pending and (call.namespace or call.executor != "client") for call in history.tool_calls)
     )
     waiting = sorted(calls.waiting(history))
-    return Inherited(deepcopy(history.surfaces), waiting, deepcopy(history.state), parent_run_id, has_more)
+    return Inherited(deepcopy(history.surfaces), waiting, jsontext.copy(history.state), parent_run_id, has_more)

@@ -6,14 +6,15 @@ this as an ASGI extension; under any other server, streams use `send`.
 
 from collections.abc import Callable
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
+
+from runwire.server.heads import BoundedHttp
 
 WRITE_NOW = "runwire.write_now"
 WriteNow = Callable[[bytes], bool]  # adds to a chunked body that has begun; False if the connection is now backed up
 
 
-class DirectHttp(HttpToolsProtocol):
+class DirectHttp(BoundedHttp):
     def on_headers_complete(self) -> None:
         super().on_headers_complete()
         if self.scope["http_version"] == "1.1" and self.scope["method"] != "HEAD":

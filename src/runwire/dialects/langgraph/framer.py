@@ -54,10 +54,10 @@ class StampedEvents(ServerSentEvents):
         start, end = data.find(_BLANK) + 4, data.rfind(_BLANK) + 4
         lines = BytesIO(data[start:end]).readlines()  # several times as quick as `split` on long lines
         middle = [
-            (name[7:-2], payload[6:-2], id[4:-2])
+            (name[7:].strip(), payload[6:-2], id[4:].strip())
             for name, payload, id, blank in zip(*[iter(lines)] * 4, strict=False)
             if name[:7] == b"event: " and payload[:6] == b"data: " and id[:4] == b"id: " and blank == b"\r\n"
-            if name[-2] == payload[-2] == id[-2] == 13
+            if name.find(13) + payload.find(13) + id.find(13) == len(name) + len(payload) + len(id) - 6  # one CR each
         ]
         if not middle or len(middle) * 4 != len(lines):
             return super().feed(data)
