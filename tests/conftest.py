@@ -6,6 +6,7 @@ import pytest
 from hypothesis import settings
 
 from runwire import Runwire
+from runwire.policy.credentials import CONFIGURED
 from runwire.server import config
 from tests.support.ag_ui import Page
 from tests.support.gateway import Gateway
@@ -39,6 +40,12 @@ def pytest_sessionfinish(session):
     skipped = session.config.pluginmanager.get_plugin("terminalreporter").stats.get("skipped")
     if skipped and session.config.getoption("--fail-on-skip"):
         session.exitstatus = pytest.ExitCode.TESTS_FAILED
+
+
+@pytest.fixture(autouse=True)
+def no_earlier_credentials():
+    """A process masks every credential that it has read, which would be those of all earlier tests."""
+    CONFIGURED.__init__()
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import msgspec
 from fuzz.inputs import choose, labelled, reads
 from runwire.model import jsontext
 from runwire.policy.arguments import JsonStream
-from runwire.policy.finders import Finder
+from runwire.policy.finders import Finder, Values
 from runwire.policy.masker import Masker
 from runwire.policy.masks import Masks
 from runwire.policy.regexes import Regex
@@ -44,6 +44,12 @@ def _words(text: str) -> None:
     _text(rest, Masks((), [("filter", Words("filter", words.split(",")))]).finders())
 
 
+def _credentials(text: str) -> None:
+    values, _, rest = text.partition("\n")
+    (known := Values()).add(value for value in values.split(",") if len(value) >= 8)
+    _text(rest, [known])
+
+
 def _arguments(text: str) -> None:
     stream = JsonStream(EVERY_MASK.finders())
     hidden = _streamed(stream, text)
@@ -55,7 +61,7 @@ def _arguments(text: str) -> None:
             assert not [string for string in (*shown, *whole) if KEY in string]
 
 
-CHECKS = {"text": _text, "pattern": _pattern, "words": _words, "arguments": _arguments}
+CHECKS = {"text": _text, "pattern": _pattern, "words": _words, "credentials": _credentials, "arguments": _arguments}
 
 
 def check(data: bytes) -> None:
@@ -70,5 +76,6 @@ def seeds() -> Iterator[bytes]:
         value = {"a": [f"中\n{secret} 😀", 13800138000], secret: json.dumps({"in": secret}), "path": f"/a~1b/{secret}"}
         yield labelled("arguments", json.dumps(value).encode())
     yield labelled("words", "ab,ab c,Straße,禁词,filter\nAB  c abc STRASSE 个禁词 [masked:filter] ab".encode())
+    yield labelled("credentials", b"abababab,abc-1234,a b c d 1\nxabababab abc-1234 abc-12 a b c d 1 ababababab")
     for pattern in (r"\bab+c?\b", r"(?i)^x[^y]{1,3}?z$", r"(a|bc)*d", r"(?s)<.{0,9}>|\d{2,}\B"):
         yield labelled("pattern", f"{pattern}\nab abbc\nXqz\nbcad <a\nb> 123x".encode())

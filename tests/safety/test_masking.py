@@ -124,7 +124,8 @@ def test_a_secret_in_every_field_is_found_nowhere(secret, gap, place, tmp_path_f
             feedback = {"messageId": view["messages"][1]["id"], "score": 1, "comment": secret, "tags": [secret]}
             assert (await client.http.post("/v1/threads/t/feedback", json=feedback)).is_success
             assert (await client.http.patch("/v1/threads/t", json={"title": secret})).is_success
-            await client.settled(await client.answer(view["interrupts"][0]["id"], {secret: secret}))
+            assert (await client.answer(view["interrupts"][0]["id"], {secret: secret})).is_success
+            seen += await client.events(after=0)
             seen += [text async for text in through_every_route(client, "t", f"I say {secret}")]
             seen += [await client.events(channels="values"), await client.view(), await client.events()]
             seen += [(await client.http.get("/v1/threads")).text, on_disk(store)]

@@ -85,6 +85,7 @@ def test_what_only_looks_like_one_is_left_alone(text):
         (f"\\u94a5{KEYS[3]} \x1b[32m{KEYS[6]}\x1b[0m", "\\u94a5[masked:secret] \x1b[32m[masked:secret]\x1b[0m"),
         ("\\u753513800138000", "\\u7535[masked:phone]"),
         (PEM.replace("-\n", "-\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,00FF\n\n", 1), "[masked:secret]"),
+        (f"word{CREDENTIAL}", "wordcor[masked:secret]"),
         (f"word{KEY}", "wordsk[masked:secret]"),
         (f"AWS_SECRET_ACCESS_KEY={BODY[:40]}\n", "AWS_SECRET_ACCESS_KEY=[masked:secret]\n"),
         (f"{PEM[:125]}", "[masked:secret]"),
@@ -141,6 +142,7 @@ def test_only_a_tail_that_could_start_a_match_is_held_back():
 
 def test_holding_back_does_not_tell_a_right_guess_at_a_credential_from_a_wrong_one():
     assert TextStream([KNOWN]).feed("correct-h") == TextStream([KNOWN]).feed("correct-x") == ""
+    assert TextStream([KNOWN]).feed("music") == "music"
 
 
 def test_no_pattern_and_no_text_takes_long():

@@ -16,7 +16,7 @@ KIT, CHAT, GRAPH = f"{AGENT}/copilotkit", f"{AGENT}/vercel-ui", f"{AGENT}/langgr
 SAID = [{"id": "m", "role": "user", "content": "hi", "parts": [{"type": "text", "text": "hi"}]}]
 JOINING, RUNNING = {"threadId": "{threadId}"}, {"threadId": "{threadId}", "messages": SAID}
 GRAPH_INPUT = {"input": {"messages": SAID}}
-OWNER = signed_in("ada", tenant="north")
+OWNER = signed_in("ada", 86400, tenant="north")
 
 PUBLIC = ["GET /healthz", f"POST {RUN}/push"]
 # These make a thread if its id is free, so they cannot hide that it is taken. OpenAI's take it from a header.

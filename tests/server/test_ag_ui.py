@@ -105,8 +105,8 @@ async def test_stop_leaves_the_run_going_and_the_next_message_cancels_it(gateway
 async def test_cancel_closes_what_is_open_and_answers_the_cut_call(gateway, upstream, open_page):
     page = await open_page(gateway)
     running = asyncio.create_task(page.run(user("go"), runId="r"))
-    (await upstream.next()).send(sse(chunk(reasoning="hm"), chunk(content="So"), fragment(0, "a", "tide", '{"p')))
-    await committed(gateway, '{"p')
+    (await upstream.next()).send(sse(chunk(reasoning="hm"), chunk(content="So"), fragment(0, "a", "tide", '{"q')))
+    await committed(gateway, '{"q')
     await gateway.cancel("r")
     assert (await running)["ending"]["outcome"] == {"type": "cancelled"}
     assert shown(page.messages)[1:] == [("reasoning", "hm"), ("assistant", "So"), ("tool", "The call was cancelled.")]

@@ -105,7 +105,10 @@ class Patterns(Finder):
 
 
 class Values(Finder):
-    """Credentials. What is held back depends only on their first characters, or it would tell a guess from a hit."""
+    """Credentials. What is held back depends only on their heads, or it would tell a guess from a hit.
+
+    Within a word the head is left showing, or every word that ends in its first letter would be held back.
+    """
 
     def __init__(self) -> None:
         self.known: frozenset[str] = frozenset()
@@ -117,10 +120,12 @@ class Values(Finder):
             self.known |= new
             ordered = sorted(self.known, key=len)
             self._longest = {value[:n]: len(value) for value in ordered for n in range(1, _HEAD + 1)}
-            self._heads = re.compile("|".join(re.escape(h) + r"\Z" * (len(h) < _HEAD) for h in sorted(self._longest)))
+            begun = r"{}(?<![A-Za-z0-9](?s:.){{{}}})\Z".format
+            ways = (begun(re.escape(h), len(h)) if len(h) < _HEAD else re.escape(h) for h in sorted(self._longest))
+            self._heads = re.compile("|".join(ways))
 
     def probe(self, text: str, at: int) -> int:
-        if self._heads.search(text, at) is None:
+        if self._heads.search(text, at - _HEAD) is None:
             return len(text)
         return LOOK if self.may_match(text) else self.tail(text, at)
 
@@ -128,23 +133,30 @@ class Values(Finder):
         return any(value in text for value in self.known)
 
     def tail(self, text: str, at: int) -> int:
-        found = self._heads.search(text, max(at, len(text) - max(self._longest.values(), default=0)))
+        tail = len(text)
+        found = self._heads.search(text, max(at - _HEAD, len(text) - max(self._longest.values(), default=0)))
         while found:
-            rest = text[found.start() :]
-            if len(rest) < self._longest[found[0]] and (rest.split() == [rest] or self._has_spaces(found[0])):
-                return found.start()
+            rest, start = text[found.start() :], _masked_from(text, found.start())
+            is_unbroken = rest.split() == [rest] or self._has_spaces(found[0])
+            tail = start if at <= start < tail and len(rest) < self._longest[found[0]] and is_unbroken else tail
             found = self._heads.search(text, found.start() + 1)
-        return len(text)
+        return tail
 
     def spans(self, text: str, at: int) -> Iterator[Span]:
         for value in self.known:
-            start = text.find(value, at)
-            while start >= 0:
-                yield Span(start, start + len(value), SECRET, start)
-                start = text.find(value, start + len(value))
+            found = text.find(value, max(0, at - _HEAD))
+            while found >= 0:
+                if (start := _masked_from(text, found)) >= at:
+                    yield Span(start, found + len(value), SECRET, start)
+                found = text.find(value, found + 1)
 
     def _has_spaces(self, head: str) -> bool:
         return any(value.startswith(head) and value.split() != [value] for value in self.known)
+
+
+def _masked_from(text: str, start: int) -> int:
+    before = text[start - 1] if start else ""
+    return start + _HEAD if before.isascii() and before.isalnum() else start
 
 
 def _first_of(ways: list[str]) -> Callable[[str, int], re.Match[str] | None]:
