@@ -17,6 +17,10 @@ LOOK = -1  # from `probe`: there may be a match
 
 _SHORT = 512  # characters: beyond this, RE2 is the quicker way to rule a match out
 _HEAD = 3
+_ALPHABETS = [re.compile(kind, re.ASCII).fullmatch for kind in (r"[\w.+/=~%-]+", r"\S+")]
+
+Search = Callable[[str, int], Any]
+Way = tuple[str, Search]  # for RE2, what matches whenever the search would find something
 
 
 class Span(NamedTuple):
@@ -47,19 +51,23 @@ class Formats(Finder):
     def __init__(self, formats: Mapping[str, Sequence[Format]]) -> None:
         listed = [(name, format) for name, group in formats.items() for format in group]
         self._formats = [(name, re.compile(format.pattern, re.ASCII), format.check) for name, format in listed]
-        forms = [Regex(format.pattern) for _, format in listed]
-        tails = "|".join(rf"{form.begun}\Z" for form in forms)
-        self._tail = re.compile(tails, re.ASCII).search
+        self._forms = forms = [Regex(format.pattern) for _, format in listed]
+        self._tail = _first_of([rf"{form.begun}\Z" for form in forms])
         self._first = _first_of([*(rf"{form.begun}\Z" for form in forms), *(form.whole for form in forms)])
         self._present = _set_of(form.loose for form in forms)
         self._longest: int = max(form.longest for form in forms)
+
+    def ways(self) -> Iterator[Way]:
+        for form, (_, pattern, _) in zip(self._forms, self._formats, strict=True):
+            yield form.loose, pattern.search
+            yield rf"{form.loosely_begun}\z", re.compile(rf"{form.begun}\Z", re.ASCII).search
 
     def probe(self, text: str, at: int) -> int:
         if len(text) > _SHORT:
             return LOOK
         if (found := self._first(text, at)) is None:
             return len(text)
-        return found.start(found.lastindex or 0) if found.end() == len(text) else LOOK
+        return found.start() if found.end() == len(text) else LOOK
 
     def may_match(self, text: str) -> bool:
         return bool(self._present(text))
@@ -86,26 +94,57 @@ class Patterns(Finder):
         self._patterns = [(name, _compiled(form.whole)) for name, form in patterns]
         begun = "|".join(form.begun for _, form in patterns if form.begun)
         self._tail = _compiled(rf"(?:{begun})\z")
-        self._present = _set_of([*(form.whole for _, form in patterns), self._tail.pattern])
+        self._present = _set_of(form.whole for _, form in patterns)
+
+    def ways(self) -> Iterator[Way]:
+        return ((pattern.pattern, pattern.search) for pattern in (*(each for _, each in self._patterns), self._tail))
 
     def probe(self, text: str, at: int) -> int:
-        present = self._present(text)
-        return len(text) if not present else self.tail(text, at) if present == [len(self._patterns)] else LOOK
+        return LOOK
 
     def may_match(self, text: str) -> bool:
-        return any(n < len(self._patterns) for n in self._present(text) or ())
+        return bool(self._present(text))
 
     def tail(self, text: str, at: int) -> int:
         found = self._tail.search(text, at)
         return found.start() if found else len(text)
 
     def spans(self, text: str, at: int) -> Iterator[Span]:
-        for name, pattern in (self._patterns[n] for n in self._present(text) or () if n < len(self._patterns)):
+        for name, pattern in (self._patterns[n] for n in self._present(text) or ()):
             yield from (Span(found.start(), found.end(), name, found.start()) for found in pattern.finditer(text, at))
 
 
+class Together(Finder):
+    """Several finders behind one probe: a single pass of RE2 says which of their many expressions are worth running."""
+
+    def __init__(self, finders: Sequence[Formats | Patterns]) -> None:
+        self._finders = finders
+        sources, self._searches = zip(*(way for finder in finders for way in finder.ways()), strict=True)
+        self._stirred = _set_of(sources)
+
+    def probe(self, text: str, at: int) -> int:
+        tail = end = len(text)
+        if end > _SHORT:
+            return LOOK
+        for n in self._stirred(text[at - 1 :] if at else text) or ():
+            if found := self._searches[n](text, at):
+                if found.end() < end:
+                    return LOOK
+                tail = min(tail, found.start())
+        return tail
+
+    def may_match(self, text: str) -> bool:
+        return any(finder.may_match(text) for finder in self._finders)
+
+    def tail(self, text: str, at: int) -> int:
+        return min(finder.tail(text, at) for finder in self._finders)
+
+    def spans(self, text: str, at: int) -> Iterator[Span]:
+        return (span for finder in self._finders for span in finder.spans(text, at))
+
+
 class Values(Finder):
-    """Credentials. What is held back depends only on their heads, or it would tell a guess from a hit.
+    """Credentials. What is held back depends only on their heads and alphabets, or it would tell a guess from a hit.
 
     Within a word the head is left showing, or every word that ends in its first letter would be held back.
     """
@@ -113,15 +152,15 @@ class Values(Finder):
     def __init__(self) -> None:
         self.known: frozenset[str] = frozenset()
         self._heads = re.compile("(?!)")
-        self._longest: dict[str, int] = {}  # by each beginning of a head
+        self._longest = 0
 
     def add(self, values: Iterable[str]) -> None:
         if new := set(values) - self.known:
             self.known |= new
-            ordered = sorted(self.known, key=len)
-            self._longest = {value[:n]: len(value) for value in ordered for n in range(1, _HEAD + 1)}
+            self._longest = max(map(len, self.known))
+            heads = sorted({value[:n] for value in self.known for n in range(1, _HEAD + 1)})
             begun = r"{}(?<![A-Za-z0-9](?s:.){{{}}})\Z".format
-            ways = (begun(re.escape(h), len(h)) if len(h) < _HEAD else re.escape(h) for h in sorted(self._longest))
+            ways = (begun(re.escape(h), len(h)) if len(h) < _HEAD else re.escape(h) for h in heads)
             self._heads = re.compile("|".join(ways))
 
     def probe(self, text: str, at: int) -> int:
@@ -134,11 +173,10 @@ class Values(Finder):
 
     def tail(self, text: str, at: int) -> int:
         tail = len(text)
-        found = self._heads.search(text, max(at - _HEAD, len(text) - max(self._longest.values(), default=0)))
+        found = self._heads.search(text, max(at - _HEAD, len(text) - self._longest))
         while found:
-            rest, start = text[found.start() :], _masked_from(text, found.start())
-            is_unbroken = rest.split() == [rest] or self._has_spaces(found[0])
-            tail = start if at <= start < tail and len(rest) < self._longest[found[0]] and is_unbroken else tail
+            start = _masked_from(text, found.start())
+            tail = start if at <= start < tail and self._may_begin(found[0], text[found.start() :]) else tail
             found = self._heads.search(text, found.start() + 1)
         return tail
 
@@ -150,8 +188,9 @@ class Values(Finder):
                     yield Span(start, found + len(value), SECRET, start)
                 found = text.find(value, found + 1)
 
-    def _has_spaces(self, head: str) -> bool:
-        return any(value.startswith(head) and value.split() != [value] for value in self.known)
+    def _may_begin(self, head: str, rest: str) -> bool:
+        alike = (value for value in self.known if value.startswith(head) and len(rest) < len(value))
+        return any(all(kind(rest) for kind in _ALPHABETS if kind(value)) for value in alike)
 
 
 def _masked_from(text: str, start: int) -> int:
@@ -159,13 +198,11 @@ def _masked_from(text: str, start: int) -> int:
     return start + _HEAD if before.isascii() and before.isalnum() else start
 
 
-def _first_of(ways: list[str]) -> Callable[[str, int], re.Match[str] | None]:
-    """Finds the first place where one of them matches. If the result has a group, that is the match."""
-    heads = [re.match(r"\w|\\\W|", way, re.ASCII)[0] for way in ways]  # type: ignore[index]
-    if not all(heads):  # no format begins between two digits or two small letters, so a run of them is one step
-        return re.compile(rf"(?>\d+|[a-z]+|[\s\S])*?({'|'.join(ways)})", re.ASCII).match
-    rests = defaultdict(list)  # the engine skips to the next first character, and then tries only its ways
-    for head, way in zip(heads, ways, strict=True):
+def _first_of(ways: list[str]) -> Search:
+    """Those with the same first character are put together, so that the engine skips to one and tries only its ways."""
+    rests = defaultdict(list)
+    for way in ways:
+        head = found[0] if (found := re.match(r"\w|\\\W", way, re.ASCII)) else ""
         rests[head].append(way.removeprefix(head))
     return re.compile("|".join(f"{head}(?:{'|'.join(rest)})" for head, rest in rests.items()), re.ASCII).search
 

@@ -1,6 +1,6 @@
 """The keys and personal numbers that runwire knows by their shape.
 
-These run on Python's own engine for every delta. So each is bounded, and begins with a character, by which the engine
+These run on Python's own engine, which backtracks. So each is bounded, and begins with a character, by which the engine
 passes it over at once; what may not stand before it is checked after that character.
 """
 

@@ -7,7 +7,7 @@ from functools import cache
 
 from runwire.policy import formats
 from runwire.policy.credentials import CONFIGURED
-from runwire.policy.finders import BLOCKED, FILTERED, SECRET, Finder, Formats, Patterns
+from runwire.policy.finders import BLOCKED, FILTERED, SECRET, Finder, Formats, Patterns, Together
 from runwire.policy.regexes import Regex
 from runwire.policy.words import Words
 
@@ -35,16 +35,19 @@ class Masks:
         """Raises `ValueError` for a pattern that cannot be run."""
         names = self.names if names is None else names
         if (finders := self._finders.get(names)) is None:
-            finders = [CONFIGURED, _secrets()] if SECRET in names else []
-            if personal := names.intersection(formats.PERSONAL):
-                finders.append(_personal(personal))
-            if own := [(name, rule) for name, rule in self.own if name in names]:
-                known = "|".join(map(re.escape, sorted({*self.names, *BUILT_IN, *FILTERS})))
-                placeholders = Regex(rf"\[masked:(?:{known})(?::[0-9a-f]{{4}}\+*)?\]")
-                finders.append(Patterns([(None, placeholders), *((n, r) for n, r in own if isinstance(r, Regex))]))
-                finders += [rule for _, rule in own if isinstance(rule, Words)]
-            self._finders[names] = finders
+            finders = self._finders[names] = self._made(names)
         return finders
+
+    def _made(self, names: frozenset[str]) -> list[Finder]:
+        regular: list[Formats | Patterns] = [_secrets()] if SECRET in names else []
+        if personal := names.intersection(formats.PERSONAL):
+            regular.append(_personal(personal))
+        if own := [(name, rule) for name, rule in self.own if name in names]:
+            known = "|".join(map(re.escape, sorted({*self.names, *BUILT_IN, *FILTERS})))
+            placeholders = Regex(rf"\[masked:(?:{known})(?::[0-9a-f]{{4}}\+*)?\]")
+            regular.append(Patterns([(None, placeholders), *((n, r) for n, r in own if isinstance(r, Regex))]))
+        finders: list[Finder] = [Together(regular)] if personal or own else [*regular]
+        return [*[CONFIGURED] * (SECRET in names), *finders, *(rule for _, rule in own if isinstance(rule, Words))]
 
     def plus(self, own: Named) -> "Masks":
         return Masks(self.built_in, [*self.own, *own], self.exempt) if own else self

@@ -31,7 +31,10 @@ class Regex:
             items = [("SUBPATTERN", (None, flags, 0, items))]
         self.whole = _whole(items)
         self.loose = _whole(items, loose=True)  # finds no less, and has no lookarounds
-        self.begun = _waiting(items, first=True)  # what it may have read when it needs one more character to decide
+        self.begun = _waiting(
+            items, False, first=True
+        )  # what it may have read when it needs one more character to decide
+        self.loosely_begun = _waiting(items, True, first=True)
 
 
 def _whole(items: Items, *, loose: bool = False) -> str:
@@ -60,8 +63,7 @@ def _item(operation: str, argument: Any, loose: bool = False) -> str:
             return _flagged(argument, _whole(argument[3], loose=loose))
         case "MAX_REPEAT" | "MIN_REPEAT":
             least, most, repeated = argument
-            most = _parser.MAXREPEAT if loose and most > 8 else most  # counting takes a DFA many states
-            return _repeated(_whole(repeated, loose=loose), least, most) + _REPEATS[operation]
+            return _repeated(_whole(repeated, loose=loose), least, _most(most, loose)) + _REPEATS[operation]
         case "AT" if str(argument) in _PLACES:
             return _PLACES[str(argument)]
         case "ASSERT" | "ASSERT_NOT":
@@ -69,37 +71,44 @@ def _item(operation: str, argument: Any, loose: bool = False) -> str:
     raise ValueError(r"it may not have \A, \Z, a reference to a group, or an atomic or possessive part")
 
 
-def _waiting(items: Items, *, first: bool = False) -> str | None:
+def _waiting(items: Items, loose: bool, *, first: bool = False) -> str | None:
     """With `first`, the way in which nothing has been read is left out. None if it never looks ahead."""
     steps = [(str(operation), argument) for operation, argument in items]
     reads = next((n for n, (operation, _) in enumerate(steps) if operation != "AT" and operation not in _LOOKS), 0)
     later = None
     for n, (operation, argument) in reversed(list(enumerate(steps))):
-        past = None if later is None else _item(operation, argument) + later
-        later = _either(_within(operation, argument, first and n <= reads), past)
+        past = None if later is None else _item(operation, argument, loose) + later
+        later = _either(_within(operation, argument, loose, first and n <= reads), past)
     return later
 
 
-def _within(operation: str, argument: Any, first: bool) -> str | None:
+def _within(operation: str, argument: Any, loose: bool, first: bool) -> str | None:
     if operation in _CHARACTERS or operation == "AT":
         return None if first else ""
     if operation in _LOOKS:
-        return _waiting(argument[1], first=first) if argument[0] > 0 else None
+        return _waiting(argument[1], loose, first=first) if argument[0] > 0 else None
     if operation == "BRANCH":
-        return _either(*(_waiting(way, first=first) for way in argument[1]))
+        return _either(*(_waiting(way, loose, first=first) for way in argument[1]))
     if operation == "SUBPATTERN":
-        inner = _waiting(argument[3], first=first)
+        inner = _waiting(argument[3], loose, first=first)
         return None if inner is None else _flagged(argument, inner)
     _, most, repeated = argument
-    if (inner := _waiting(repeated)) is None or most < 2:
-        return _waiting(repeated, first=first)
-    again = _repeated(_whole(repeated), int(first), most if most == _parser.MAXREPEAT else most - 1) + inner
-    return _either(_waiting(repeated, first=True), again) if first else again
+    if (inner := _waiting(repeated, loose)) is None or most < 2:
+        return _waiting(repeated, loose, first=first)
+    most = _most(most, loose)
+    again = (
+        _repeated(_whole(repeated, loose=loose), int(first), most if most == _parser.MAXREPEAT else most - 1) + inner
+    )
+    return _either(_waiting(repeated, loose, first=True), again) if first else again
 
 
 def _either(*ways: str | None) -> str | None:
     possible = list(dict.fromkeys(way for way in ways if way is not None))
     return f"(?:{'|'.join(possible)})" if len(possible) > 1 else next(iter(possible), None)
+
+
+def _most(most: int, loose: bool) -> int:
+    return int(_parser.MAXREPEAT) if loose and most > 8 else most  # counting takes a DFA many states
 
 
 def _repeated(source: str, least: int, most: int) -> str:
