@@ -17,7 +17,6 @@ else:
 
 PAGE_BYTES = 256 << 10  # of JSON: about the most that one chunk holds, and that one read returns
 
-_PACKING = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
 
 
 class StoreError(Exception):
@@ -110,6 +109,15 @@ class Chunk(Struct, gc=False):
     lines: bytes | bytearray
 
 
+class Segment(Struct, frozen=True):
+    """Consecutive events of one thread, packed."""
+
+    thread_id: str
+    first: int
+    last: int
+    blob: bytes
+
+
 @dataclass
 class Commit:
     """One transaction. Repeating it is harmless."""
@@ -168,8 +176,10 @@ class Store(Protocol):
 class Packer:
     """Compresses blobs with a checksum. One serves one thread at a time."""
 
-    def __init__(self) -> None:
-        self._compressor = zstd.ZstdCompressor(options=_PACKING)  # type: ignore[arg-type]
+    def __init__(self, level: int = 1, *, min_match: int = 0) -> None:
+        key = zstd.CompressionParameter
+        options = {key.compression_level: level, key.checksum_flag: 1, key.min_match: min_match}
+        self._compressor = zstd.ZstdCompressor(options=options)  # type: ignore[arg-type]
 
     def pack(self, lines: bytes | bytearray) -> bytes:
         return self._compressor.compress(lines, zstd.ZstdCompressor.FLUSH_FRAME)
