@@ -67,9 +67,9 @@ class Loader:
 
     async def _caught_up(self, tree: Tree) -> Tree:
         while tree.seq < (end := self._end):
-            if not (events := await self._log.read(self._thread.id, tree.seq)):
+            if not (events := await self._log.read(self._thread.id, tree.seq, joined_until=end)):
                 raise missing(self._thread.id, tree.seq)
-            events = events[: end - tree.seq]
+            events = events[: bisect_right(events, end, key=lambda event: event.seq)]
             tree.extend(self.veil.apply(events) if self.veil else events)
             tree.seq = events[-1].seq
         return tree

@@ -26,6 +26,7 @@ from runwire.runtime.sight import Sight
 from runwire.runtime.starting import Started, start_run
 from runwire.runtime.thread import Thread
 from runwire.store.base import Person, Read, Store, StoreError, person_of
+from runwire.store.compaction import keep_compact
 from runwire.store.log import Log
 
 logger = logging.getLogger("runwire")
@@ -53,6 +54,7 @@ class Runtime:
         await runtime.log.flush()
         runtime.spawn(runtime.committer.run())
         runtime.spawn(runtime._tidy())
+        runtime.spawn(keep_compact(store))
         await runtime._recover()
         if runtime._notices:
             runtime.spawn(runtime._notices.run())

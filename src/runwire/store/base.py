@@ -18,13 +18,16 @@ else:
 PAGE_BYTES = 256 << 10  # of JSON: about the most that one chunk holds, and that one read returns
 
 
-
 class StoreError(Exception):
     """The store cannot be opened, read or written. The message says why."""
 
+    is_damage = False  # so trying again is of no use
+
 
 def damaged(what: str) -> StoreError:
-    return StoreError(f"The store is damaged: {what}.")
+    error = StoreError(f"The store is damaged: {what}.")
+    error.is_damage = True
+    return error
 
 
 def missing(thread_id: str, after: int) -> StoreError:
@@ -115,7 +118,8 @@ class Segment(Struct, frozen=True):
     thread_id: str
     first: int
     last: int
-    blob: bytes
+    size: int  # about its bytes before compression
+    blob: bytes = b""
 
 
 @dataclass
@@ -124,6 +128,7 @@ class Commit:
 
     heads: list[Head] = field(default_factory=list)
     chunks: list[Chunk] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
     journal: tuple[int, bytes] | None = None  # a new row: its number, and the JSON lines of any threads
     drop_journal_before: int = 0
     labels: list[ThreadUpdated] = field(default_factory=list)
@@ -140,8 +145,17 @@ class Store(Protocol):
 
     async def journal(self) -> list[tuple[int, bytes]]: ...
 
-    async def read(self, thread_id: str, after: int) -> list[Chunk]:
-        """About a page of chunks, from the one that holds the event after `after`."""
+    async def read(self, thread_id: str, after: int) -> list[Chunk] | Segment:
+        """The segment that holds the event after `after`; or about a page of chunks, from the one that does."""
+
+    async def segments(self, thread_id: str) -> list[Segment]:
+        """In order, without their blobs. They cover the thread from its start, and its chunks follow."""
+
+    async def unpacked(self, quiet_since: int, many: int) -> list[str]:
+        """The threads that have chunks and no run since that time, or `many` chunks."""
+
+    async def replace(self, segment: Segment) -> None:
+        """Put it in the place of the chunks and segments that it covers, unless its thread has been erased."""
 
     async def head(self, thread_id: str) -> Head | None:
         """Its `seq` is that of its last chunk."""

@@ -6,7 +6,7 @@ a few seconds old, and then move into a chunk as part of a later commit. Reads n
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from itertools import islice
 from time import monotonic
 
@@ -14,8 +14,10 @@ from msgspec import Struct
 
 from runwire.model.events import EVENT, Event, encode_lines
 from runwire.model.snapshot import Snapshot
-from runwire.store.base import PAGE_BYTES, Chunk, Commit, Filter, Head, Store, missing
+from runwire.store.base import PAGE_BYTES, Chunk, Commit, Filter, Head, Segment, Store, missing
+from runwire.store.compaction import segments_of
 from runwire.store.derived import derive, snapshots_of
+from runwire.store.segments import unpacked
 
 TAIL_SECONDS = 4.0
 _CHUNKS_PER_COMMIT = 32  # spreads the moves out, so that no commit is slow
@@ -82,20 +84,27 @@ class Log:
 
     async def add_threads(self, threads: list[list[Event]]) -> None:
         """Store whole new threads, all or none."""
-        commit = Commit(chunks=[chunk for events in threads for chunk in _chunks(events)])
+        commit = Commit(segments=[segment for events in threads for segment in segments_of(events)])
         for events in threads:
             derive(events, commit)
             commit.snapshots += [(events[0].thread_id, snapshot) for snapshot in snapshots_of(events)]
         async with self._writing:
             await self.store.commit(commit)
 
-    async def read(self, thread_id: str, after: int) -> list[Event]:
-        """The next page of events; none at the end."""
+    async def read(self, thread_id: str, after: int, *, joined_until: int = 0) -> list[Event]:
+        """The next page of events; none at the end.
+
+        Up to `joined_until`, deltas that follow each other may come as one, which is all that a fold needs.
+        """
         tail = self._tails.get(thread_id)
         if tail and tail.chunk.first <= after + 1:
             chunks = [tail.chunk]
+        elif isinstance(found := await self.store.read(thread_id, after), Segment):
+            if found.first > after + 1:
+                raise missing(thread_id, after)
+            return unpacked(found).read(after, joined_until)
         else:
-            chunks = await self.store.read(thread_id, after)
+            chunks = found
         events = [event for chunk in chunks for event in EVENT.decode_lines(_lines_after(chunk, after))]
         if events and (events[0].seq, events[-1].seq) != (after + 1, after + len(events)):
             raise missing(thread_id, after)
@@ -168,14 +177,3 @@ def _lines_after(chunk: Chunk, after: int) -> bytes | bytearray:
     for _ in range(chunk.last - after):
         at = chunk.lines.rfind(b"\n", 0, at)
     return chunk.lines[at + 1 :]
-
-
-def _chunks(events: list[Event]) -> Iterator[Chunk]:
-    chunk = Chunk(events[0].thread_id, 1, 0, bytearray())
-    for event in events:
-        if len(chunk.lines) >= PAGE_BYTES:
-            yield chunk
-            chunk = Chunk(chunk.thread_id, event.seq, 0, bytearray())
-        chunk.last = event.seq
-        chunk.lines += encode_lines([event])
-    yield chunk

@@ -75,12 +75,11 @@ def groups_of(events: list[Event]) -> Iterator[Group]:
         yield _group(run_id, page)
 
 
-def pack(thread_id: str, first: int, groups: list[Group], *, tight: bool) -> Segment:
-    """`tight` takes ten times as long, and saves a tenth."""
+def pack(thread_id: str, first: int, groups: list[Group]) -> Segment:
     times, run_ids = [0, *(group.time for group in groups)], [group.run_id for group in groups]
     index = _Index(thread_id, first, [group.count for group in groups], [b - a for a, b in pairwise(times)], run_ids)
     outlines = [_shortened(g.outline, last, _LAST_RUN) for g, last in zip(groups, ["", *run_ids], strict=False)]
-    words, numbers = Packer(19 if tight else 6).pack, Packer(1, min_match=7).pack  # repeats among numbers are chance
+    words, numbers = Packer(19).pack, Packer(1, min_match=7).pack  # repeats among numbers are chance
     columns = _Columns(
         words(_encode(index)),
         words(b"\0".join(outlines)),
@@ -88,7 +87,9 @@ def pack(thread_id: str, first: int, groups: list[Group], *, tight: bool) -> Seg
         numbers(_encode([group.lengths for group in groups])),
         numbers(_encode([group.steps for group in groups])),
     )
-    return Segment(thread_id, first, first + sum(index.counts) - 1, _encode(columns))
+    return Segment(
+        thread_id, first, first + sum(index.counts) - 1, sum(group.size for group in groups), _encode(columns)
+    )
 
 
 class Unpacked:
@@ -167,7 +168,9 @@ def _events(group: Group, thread_id: str, first: int, joined: bool) -> list[Even
         own = lengths[deltas : deltas + count]
         if count > 1 and not joined:
             for length in own[:-1]:
-                events.append(replace(line, seq=first + at, time=times[at], delta=text[characters : characters + length]))
+                events.append(
+                    replace(line, seq=first + at, time=times[at], delta=text[characters : characters + length])
+                )
                 at, characters = at + 1, characters + length
             own = own[-1:]
         if count:

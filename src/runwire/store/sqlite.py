@@ -12,7 +12,7 @@ import filelock
 
 from runwire.model.snapshot import Mark, Snapshot
 from runwire.store import sqlite_tables as tables
-from runwire.store.base import Chunk, Commit, Filter, Head, Notice, Packer, Read, ReadFilter, StoreError
+from runwire.store.base import Chunk, Commit, Filter, Head, Notice, Packer, Read, ReadFilter, Segment, StoreError
 
 T = TypeVar("T")
 
@@ -82,8 +82,21 @@ class SqliteStore:
     async def journal(self) -> list[tuple[int, bytes]]:
         return await self._reader.run(tables.journal)
 
-    async def read(self, thread_id: str, after: int) -> list[Chunk]:
+    async def read(self, thread_id: str, after: int) -> list[Chunk] | Segment:
         return await self._reader.run(tables.chunks, thread_id, after)
+
+    async def segments(self, thread_id: str) -> list[Segment]:
+        return await self._reader.run(tables.segments, thread_id)
+
+    async def unpacked(self, quiet_since: int, many: int) -> list[str]:
+        return await self._reader.run(tables.unpacked, quiet_since, many)
+
+    async def replace(self, segment: Segment) -> None:
+        await self._writer.run(tables.replace, segment)
+
+    async def shrink(self) -> None:
+        """Give free pages back to the disk. Commits wait meanwhile, so it is not for a running server."""
+        await self._writer.run(tables.shrink)
 
     async def head(self, thread_id: str) -> Head | None:
         return await self._reader.run(tables.head, thread_id, patience=_A_LOOKUP)

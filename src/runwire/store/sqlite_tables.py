@@ -20,13 +20,14 @@ from runwire.store.base import (
     Person,
     Read,
     ReadFilter,
+    Segment,
     damaged,
     unpack,
 )
 
 Db = sqlite3.Connection
 
-FORMAT = 3
+FORMAT = 4
 SCHEMA = """
 CREATE TABLE journal (id INTEGER PRIMARY KEY, lines BLOB NOT NULL);
 CREATE TABLE threads (
@@ -39,9 +40,10 @@ CREATE INDEX threads_owned ON threads (owner, updated_at, id) WHERE owner IS NOT
 CREATE INDEX threads_shared ON threads (updated_at, id) WHERE sharing IS NOT NULL;
 CREATE INDEX threads_running ON threads (key) WHERE status = 'running';
 CREATE TABLE chunks (
-    thread INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL, lines BLOB NOT NULL,
+    thread INTEGER NOT NULL, first INTEGER NOT NULL, last INTEGER NOT NULL, packed_size INTEGER, lines BLOB NOT NULL,
     PRIMARY KEY (thread, last)
 );
+CREATE INDEX chunks_unpacked ON chunks (thread) WHERE packed_size IS NULL;
 CREATE TABLE snapshots (
     thread INTEGER NOT NULL, seq INTEGER NOT NULL, turns INTEGER NOT NULL, ids BLOB NOT NULL, carried BLOB NOT NULL,
     PRIMARY KEY (thread, seq)
@@ -76,7 +78,8 @@ VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT (id) DO UPDATE SET agent = coalesce(excluded.agent, agent), agents = json_patch(agents, excluded.agents),
     run_id = excluded.run_id, status = excluded.status, updated_at = excluded.updated_at
 """
-# A thread may have been erased while its notice was being sent.
+# A thread may have been erased while it was being packed, or its notice sent.
+_PUT_SEGMENT = "INSERT OR REPLACE INTO chunks SELECT key, ?, ?, ?, ? FROM threads WHERE id = ? AND status != 'erased'"
 _PUT_NOTICE = "INSERT OR REPLACE INTO notices SELECT key, ?, ?, ?, ? FROM threads WHERE id = ? AND status != 'erased'"
 _HAS_ENTRY = """EXISTS (
     SELECT 1 FROM json_each(metadata) AS entry
@@ -112,9 +115,10 @@ def write(db: Db, commit: Commit, packer: Packer) -> None:
             [(jsontext.dumps(e.sharing), jsontext.dumps(Sharing()), e.thread_id) for e in commit.labels if e.sharing],
         )
         each(
-            f"INSERT OR REPLACE INTO chunks VALUES ({_KEY}, ?, ?, ?)",
+            f"INSERT OR REPLACE INTO chunks VALUES ({_KEY}, ?, ?, NULL, ?)",
             [(c.thread_id, c.first, c.last, pack(c.lines)) for c in commit.chunks],
         )
+        each(_PUT_SEGMENT, [(s.first, s.last, s.size, s.blob, s.thread_id) for s in commit.segments])
         each(
             f"INSERT OR REPLACE INTO snapshots VALUES ({_KEY}, ?, ?, ?, ?)",
             [(id, s.mark.seq, s.mark.turns, s.mark.ids, pack(s.carried)) for id, s in commit.snapshots],
@@ -144,16 +148,40 @@ def journal(db: Db) -> list[tuple[int, bytes]]:
     return [(id, unpack(blob, f"journal row {id}")) for id, blob in db.execute("SELECT * FROM journal ORDER BY id")]
 
 
-def chunks(db: Db, thread_id: str, after: int) -> list[Chunk]:
-    query = f"SELECT first, last, lines FROM chunks WHERE thread = {_KEY} AND last > ? ORDER BY last"
+def chunks(db: Db, thread_id: str, after: int) -> list[Chunk] | Segment:
+    query = f"SELECT first, last, packed_size, lines FROM chunks WHERE thread = {_KEY} AND last > ? ORDER BY last"
     found, size = [], 0
     with closing(db.execute(query, (thread_id, after))) as rows:
-        for first, last, blob in rows:
+        for first, last, packed_size, blob in rows:
+            if packed_size is not None:
+                return Segment(thread_id, first, last, packed_size, blob)
             found.append(Chunk(thread_id, first, last, unpack(blob, f"events {first} to {last} of {thread_id}")))
             size += len(found[-1].lines)
             if size >= PAGE_BYTES:
                 break
     return found
+
+
+def segments(db: Db, thread_id: str) -> list[Segment]:
+    query = f"SELECT first, last, packed_size FROM chunks WHERE thread = {_KEY} AND packed_size NOT NULL ORDER BY last"
+    return [Segment(thread_id, *row) for row in db.execute(query, (thread_id,))]
+
+
+def unpacked(db: Db, quiet_since: int, many: int) -> list[str]:
+    query = """SELECT id FROM (SELECT thread, count(*) AS n FROM chunks WHERE packed_size IS NULL GROUP BY thread)
+        CROSS JOIN threads ON key = thread WHERE (updated_at < ? AND status != 'running') OR n >= ?"""
+    return [id for (id,) in db.execute(query, (quiet_since, many))]
+
+
+def replace(db: Db, segment: Segment) -> None:
+    thread_id, first, last = segment.thread_id, segment.first, segment.last
+    with db:
+        db.execute(f"DELETE FROM chunks WHERE thread = {_KEY} AND last BETWEEN ? AND ?", (thread_id, first, last))
+        db.execute(_PUT_SEGMENT, (first, last, segment.size, segment.blob, thread_id))
+
+
+def shrink(db: Db) -> None:
+    db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
 
 
 def head(db: Db, thread_id: str) -> Head | None:
