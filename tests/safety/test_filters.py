@@ -1,6 +1,7 @@
 """Content filters, the event hook, a rule against a remote agent's tool, and the limits of a run."""
 
 import asyncio
+import base64
 import json
 import re
 from functools import partial
@@ -8,11 +9,17 @@ from functools import partial
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode
 
 from runwire import Agent, Blocked, Caller, Remote, Runwire
 from runwire.backends.settings import ConfigError
 from runwire.dialects import registry
 from runwire.dialects.reader import BodyReader
+from runwire.policy.texts import TextStream, masked
+from runwire.policy.words import Words
 from runwire.runtime.limits import Limits
 from runwire.server.config import Config
 from tests.conversations.helpers import BOOK, calling, model_agent, sent, statuses, texts, until
@@ -134,7 +141,7 @@ def test_a_file_of_words_is_read_as_people_save_it(tmp_path):
     (tmp_path / "runwire.toml").write_text(config + 'words_file = "words.txt"')
     (agent,) = Runwire(config=tmp_path / "runwire.toml", identify=None).agents
     (_, words), *_ = agent.policy.input.patterns
-    assert re.findall(words.whole, "a Dark plan, 禁词, and so on") == ["Dark plan", "禁词"]
+    assert masked("a Dark plan, 禁词, and so on", [words]) == "a [masked:blocked], [masked:blocked], and so on"
     for line, said in [('words_file = "none.txt"', "cannot be read"), ('words = [" "]', "needs some words")]:
         (tmp_path / "runwire.toml").write_text(config + line)
         with pytest.raises(ConfigError, match=said):
@@ -302,3 +309,116 @@ async def test_open_runs_are_limited_for_each_user(has_users, limited):
         assert (await client.post()).status_code == 202
         client.http.headers["x-user"] = "two"
         assert (await client.post(thread="other")).status_code == 202
+
+
+TEXT_FILE = "data:text/plain;base64," + base64.b64encode(b"a dark plan").decode()
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        {"context": {"x": {"arguments": "dark plan"}}},
+        {"context": {"x": {"dark plan": 1}}},
+        {"state": {"notes": ["dark\u00a0plan"]}},
+        {"input": [{"kind": "text", "text": "dark p"}, {"kind": "text", "text": "lan"}]},
+        {"input": [{"kind": "text", "text": "dark"}, {"kind": "text", "text": "plan"}]},
+        {"input": [{"kind": "file", "url": TEXT_FILE}]},
+        {"input": [{"kind": "file", "url": "https://example.com/a.pdf", "name": "dark plan"}]},
+    ],
+)
+async def test_every_way_in_is_filtered(body, host, upstream):
+    client = await host(model_agent(upstream, filters=[WORDS | {"on": "input"}]))
+    upstream.answer(chat_answer("Fine."))
+    assert ending(await client.run(**body)) == ("complete", "content_filter")
+    assert ending(await client.run("go on")) == ("complete", "stop")
+    (exchange,) = upstream.exchanges
+    assert not re.search("dark|base64", str(exchange.body))
+
+
+async def test_an_earlier_blocked_message_blocks_no_later_turn_nor_does_quoting_its_placeholder(host, upstream):
+    client = await host(model_agent(upstream, filters=[WORDS]))
+    upstream.answer(chat_answer("You said [masked:blocked]."))
+    messages = [{"role": "user", "content": text} for text in ("a dark plan", "Sorry.")]
+    answer = await client.http.post("/openai/v1/chat/completions", json={"model": "default", "messages": messages})
+    assert answer.json()["choices"][0]["finish_reason"] == "stop"
+    assert "dark" not in str(sent(upstream))
+
+
+async def test_a_hook_is_asked_once_about_a_large_context_and_not_at_all_after_a_stop(host):
+    asked, slow = [], asyncio.Event()
+
+    async def moderate(text, side):
+        asked.append(side)
+        if side == "output":
+            await slow.wait()
+
+    async def agent(run):
+        for n in range(12):
+            await run.status(f"Step {n}")
+        await asyncio.Event().wait()
+
+    client = await host(Agent(agent, filters=[{"hook": moderate}]))
+    run = (await client.post(context={"rows": [f"row {n}" for n in range(2000)]})).json()["runId"]
+    await until(lambda: "output" in asked)
+    stopping = asyncio.create_task(client.cancel(run))
+    await asyncio.sleep(0.5)
+    slow.set()
+    assert (await stopping).json()["status"] == "cancelled"
+    assert asked == ["input", "input", "output"]
+
+
+async def test_a_backends_patch_finds_a_filtered_key_of_the_clients_state(host):
+    async def agent(run):
+        await run.patch_state({"op": "replace", "path": "/禁词/n", "value": 2})
+
+    client = await host(Agent(agent, filters=[WORDS | {"on": "output", "action": "mask"}]))
+    await client.run(state={"禁词": {"n": 1}})
+    assert list((await client.view())["state"].values()) == [{"n": 2}]
+
+
+@settings(max_examples=300)
+@given(
+    st.lists(st.text("ab 禁", min_size=1, max_size=5).filter(str.strip), min_size=1), st.text("abAB 禁.", max_size=12)
+)
+def test_a_list_of_words_finds_what_each_would_however_it_streams(words, text):
+    def alone(word):
+        first, last = (r"\b" * word.strip()[at].isascii() for at in (0, -1))
+        return re.compile(first + " +".join(word.split()) + last, re.ASCII | re.IGNORECASE)
+
+    finder, stream = Words("w", words), TextStream([Words("w", words)])
+    ends = {at: [found.end() for word in words if (found := alone(word).match(text, at))] for at in range(len(text))}
+    assert [span[:2] for span in finder.spans(text, 0)] == [(at, max(found)) for at, found in ends.items() if found]
+    assert "".join(map(stream.feed, text)) + stream.close() == masked(text, [finder])
+
+
+@pytest.mark.parametrize("is_async", [True, False])
+@pytest.mark.parametrize("said", ["a dark plan", "a fine plan"])
+async def test_a_graphs_tool_waits_for_the_filters(said, is_async, host):
+    ran = []
+
+    async def look():
+        ran.append(1)
+
+    def model(state):
+        return {"messages": [AIMessage(said, tool_calls=[{"name": "look", "args": {}, "id": "c"}])]}
+
+    made = tool("look", description="Looks.")(look if is_async else lambda: ran.append(1))
+    graph = StateGraph(MessagesState).add_sequence([model, ToolNode([made])]).add_edge(START, "model").compile()
+    client = await host(Agent(graph, filters=[WORDS]))
+    finish = (await client.run())[-1]["finish"]
+    await asyncio.sleep(0.1)
+    assert (finish, ran) == (("content_filter", []) if "dark" in said else ("stop", [1]))
+
+
+async def test_a_providers_tool_cannot_be_asked_about(host):
+    class Searching:
+        obeys_rules = True
+
+        async def generate(self, request, writer):
+            writer.call("web_search", executor="provider").finish("found")
+
+    client = await host(Agent(Searching(), tools={"web_*": "ask"}))
+    assert (await client.run())[-1]["error"]["code"] == "tool_denied"
+    model = Remote(dialect="openai-responses", url="http://127.0.0.1:9", params={"tools": [{"type": "web_search"}]})
+    with pytest.raises(ConfigError, match="runs 'web_search' itself"):
+        Runwire(Agent(model, tools={"web_*": "ask"}), identify=None)

@@ -1,7 +1,7 @@
 """Content filters: what may not be said, by the user or by the agent."""
 
 import re
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -9,12 +9,10 @@ from msgspec.structs import replace
 from runwire.model import events as ev
 from runwire.model import jsontext
 from runwire.model.events import Event
+from runwire.policy.finders import BLOCKED
 from runwire.policy.regexes import Regex
 from runwire.policy.seals import Alterations
-from runwire.policy.texts import placeholder
-
-MASKED = "filter"  # the name of the mask that a filter's words get
-BLOCKED = "blocked"  # the same, for a filter that ends the run
+from runwire.policy.words import Words
 
 TextHook = Callable[[str], Awaitable[str | None]]
 
@@ -30,7 +28,7 @@ class Blocked(Exception):
 class Filters:
     """For one side of the conversation."""
 
-    patterns: list[tuple[str, Regex]] = field(default_factory=list)
+    patterns: list[tuple[str, Regex | Words]] = field(default_factory=list)
     hooks: list[TextHook] = field(default_factory=list)
 
     @property
@@ -45,48 +43,44 @@ class Filters:
         return text
 
 
-def any_of(words: Iterable[str]) -> Regex:
-    """In any case, and not within a longer word, as far as the script has spaces."""
-
-    def edge(character: str) -> str:
-        return r"\b" if character.isascii() and character.isalnum() else ""
-
-    phrases = sorted({" ".join(word.split()) for word in words} - {""}, key=lambda phrase: (-len(phrase), phrase))
-    ways = (edge(phrase[0]) + r"\s+".join(map(re.escape, phrase.split())) + edge(phrase[-1]) for phrase in phrases)
-    return Regex("(?i)" + "|".join(ways))
-
-
 class OutputFilter:
-    """Reads the text of a run's events, in which the filters' patterns have already been masked."""
+    """Puts the text of a run's events, which is already masked, through the filters' hooks."""
 
     def __init__(self, filters: Filters) -> None:
+        self.is_hurried = False  # then text that no hook has read is dropped
         self._filters = filters
-        self._ends_at = placeholder(BLOCKED) if any(name == BLOCKED for name, _ in filters.patterns) else None
         self._unread: dict[str, ev.BlockDelta] = {}  # by block: what waits for the end of its sentence
         self._alterations = Alterations()
 
     async def read(self, event: Event, passed: list[Event]) -> None:
         """Adds what may pass. Raises `Blocked`."""
-        if type(event) is ev.BlockDelta:
+        if not self._filters.hooks:
+            passed.append(event)
+        elif type(event) is ev.BlockDelta:
             earlier = self._unread.pop(event.block_id, None)
             text = (earlier.delta if earlier else "") + event.delta
-            before, blocked, _ = text.partition(self._ends_at) if self._ends_at else (text, "", "")
-            cut = len(before) if blocked or not self._filters.hooks else _whole_sentences(text)
-            await self._pass(replace(event, delta=text[:cut]), passed)
-            if blocked:
-                raise Blocked
-            if cut < len(text):
+            if (cut := _whole_sentences(text)) < len(text):
                 self._unread[event.block_id] = replace(event, delta=text[cut:])
-            return
-        if type(event) is ev.BlockFinished and (rest := self._unread.pop(event.block_id, None)):
-            await self._pass(rest, passed)
-        passed.append(self._alterations.follow(event))
+            await self._pass(replace(event, delta=text[:cut]), passed)
+        else:
+            if type(event) is ev.BlockFinished and (rest := self._unread.pop(event.block_id, None)):
+                await self._pass(rest, passed)
+            if type(event) is ev.InterruptRaised and event.message:
+                event.message = await self._judged(event.message)
+            passed.append(self._alterations.follow(event))
+
+    async def flush(self, passed: list[Event]) -> None:
+        while self._unread:
+            await self._pass(self._unread.popitem()[1], passed)
 
     async def _pass(self, event: ev.BlockDelta, passed: list[Event]) -> None:
-        if (text := await self._filters.judged(event.delta)) != event.delta:
+        if (text := await self._judged(event.delta)) != event.delta:
             self._alterations.note(event.block_id)
         if text:
             passed.append(replace(event, delta=text))
+
+    async def _judged(self, text: str) -> str:
+        return "" if self.is_hurried else await self._filters.judged(text)
 
 
 def _whole_sentences(text: str) -> int:

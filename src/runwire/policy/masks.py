@@ -7,12 +7,14 @@ from functools import cache
 
 from runwire.policy import formats
 from runwire.policy.credentials import CONFIGURED
-from runwire.policy.finders import SECRET, Finder, Formats, Patterns
+from runwire.policy.finders import BLOCKED, FILTERED, SECRET, Finder, Formats, Patterns
 from runwire.policy.regexes import Regex
+from runwire.policy.words import Words
 
 BUILT_IN = (SECRET, *formats.PERSONAL)
+FILTERS = frozenset({FILTERED, BLOCKED})
 
-Named = Sequence[tuple[str, Regex]]
+Named = Sequence[tuple[str, Regex | Words]]
 
 
 class Masks:
@@ -36,9 +38,11 @@ class Masks:
             finders = [CONFIGURED, _secrets()] if SECRET in names else []
             if personal := names.intersection(formats.PERSONAL):
                 finders.append(_personal(personal))
-            if own := [(name, regex) for name, regex in self.own if name in names]:
-                known = "|".join(map(re.escape, sorted({*self.names, *BUILT_IN})))
-                finders.append(Patterns([(None, Regex(rf"\[masked:(?:{known})(?::[0-9a-f]{{4}}\+*)?\]")), *own]))
+            if own := [(name, rule) for name, rule in self.own if name in names]:
+                known = "|".join(map(re.escape, sorted({*self.names, *BUILT_IN, *FILTERS})))
+                placeholders = Regex(rf"\[masked:(?:{known})(?::[0-9a-f]{{4}}\+*)?\]")
+                finders.append(Patterns([(None, placeholders), *((n, r) for n, r in own if isinstance(r, Regex))]))
+                finders += [rule for _, rule in own if isinstance(rule, Words)]
             self._finders[names] = finders
         return finders
 
