@@ -64,11 +64,14 @@ def convert(
 
 @main.command()
 @_STORE
-@click.argument("threads", nargs=-1, required=True)
-def export(store: str, threads: tuple[str, ...]) -> None:
+@click.option("--all", "everything", is_flag=True, help="Every thread, in place of named ones.")
+@click.argument("threads", nargs=-1)
+def export(store: str, everything: bool, threads: tuple[str, ...]) -> None:
     """Print threads' events as JSON Lines, private side included. The server may be running."""
     from runwire.cli import transfer
 
+    if everything == bool(threads):
+        raise click.UsageError("Give either some threads, or --all.")
     transfer.export(store, threads)
 
 
@@ -90,3 +93,36 @@ def reads(store: str, thread: str | None) -> None:
     from runwire.cli.reads import print_reads
 
     print_reads(store, thread)
+
+
+@main.command()
+@_STORE
+def compact(store: str) -> None:
+    """Pack every thread now, and give the free space back to the disk. The server must be stopped."""
+    from runwire.cli import upkeep
+
+    upkeep.compact(store)
+
+
+@main.command()
+@_STORE
+@click.option("--user", help="That user's threads, in the tenant given or in none.")
+@click.option("--tenant", help="That tenant's threads.")
+@click.option("--older-than", type=click.FloatRange(0, 100_000), metavar="DAYS", help="Those with no run since.")
+@click.option("--dry-run", is_flag=True, help="Only list them.")
+@click.argument("threads", nargs=-1)
+def erase(**options: Any) -> None:
+    """Erase threads for good. The server must be stopped."""
+    from runwire.cli import upkeep
+
+    upkeep.erase(**options)
+
+
+@main.command()
+@_STORE
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+def backup(store: str, file: Path) -> None:
+    """Copy the store, as it is at one moment, to a new file. The server may be running."""
+    from runwire.cli import upkeep
+
+    upkeep.backup(store, file)

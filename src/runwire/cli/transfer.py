@@ -1,11 +1,11 @@
 """`export` and `import`: threads as JSON Lines."""
 
-import asyncio
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Iterator
 
 import click
 import msgspec
 
+from runwire.cli.stores import all_heads, progress, with_log
 from runwire.model import jsontext, sizes
 from runwire.model.events import EVENT, Event, RunStarted, encode_lines
 from runwire.model.grammar import Grammar, GrammarError
@@ -15,9 +15,8 @@ from runwire.model.request import Action, Id
 from runwire.model.tree import Tree
 from runwire.protocols import sse
 from runwire.runtime.recorded import request_of
-from runwire.store.base import StoreError
+from runwire.store.base import Filter
 from runwire.store.log import Log
-from runwire.store.sqlite import SqliteStore
 
 
 def export(store: str, thread_ids: tuple[str, ...]) -> None:
@@ -28,11 +27,13 @@ def export(store: str, thread_ids: tuple[str, ...]) -> None:
                 raise click.ClickException(
                     f"The thread {thread_id!r} {'was erased' if head else f'is not in {store}'}."
                 )
-        for thread_id in dict.fromkeys(thread_ids):
-            async for events in log.pages(thread_id):
-                click.echo(sse.escape(encode_lines(events)), nl=False)
+        chosen = [*dict.fromkeys(thread_ids)] or [head.id async for head in all_heads(log, Filter())][::-1]
+        with progress(chosen, "Exporting") as each:
+            for thread_id in each:
+                async for events in log.pages(thread_id):
+                    click.echo(sse.escape(encode_lines(events)), nl=False)
 
-    _with_log(store, write, read_only=True)
+    with_log(store, write, read_only=True)
 
 
 def import_(store: str, files: tuple[str, ...]) -> None:
@@ -40,11 +41,12 @@ def import_(store: str, files: tuple[str, ...]) -> None:
 
     async def add(log: Log) -> None:
         new = [events for thread_id, events in threads.items() if not await _already_has(log, thread_id, events)]
-        await log.add_threads(new)
+        with progress(new, "Importing") as each:
+            await log.add_threads(each)
         known = f"; {len(threads) - len(new)} already there" if len(new) < len(threads) else ""
         click.echo(f"Imported {len(new)} thread(s), {sum(map(len, new))} events{known}.", err=True)
 
-    _with_log(store, add, read_only=False)
+    with_log(store, add, read_only=False, may_be_new=True)
 
 
 @sizes.unlimited()
@@ -111,17 +113,3 @@ async def _already_has(log: Log, thread_id: str, events: list[Event]) -> bool:
         why = "was erased from" if head.status == "erased" else "has other events in"
         raise click.ClickException(f"The thread {thread_id!r} {why} this store. Nothing was imported.")
     return True
-
-
-def _with_log(location: str, work: Callable[[Log], Awaitable[None]], *, read_only: bool) -> None:
-    async def run() -> None:
-        store = SqliteStore(location, read_only=read_only)
-        try:
-            await work(await Log.open(store))
-        finally:
-            await store.close()
-
-    try:
-        asyncio.run(run())
-    except StoreError as error:
-        raise click.ClickException(str(error)) from None

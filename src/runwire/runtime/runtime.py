@@ -12,6 +12,7 @@ from runwire.model.errors import Problem, RunFailure
 from runwire.model.grammar import Grammar
 from runwire.model.request import Caller, Start
 from runwire.model.tree import Tree
+from runwire.runtime import erasure
 from runwire.runtime.access import check_access, standing_of
 from runwire.runtime.agent import Agent, masker_for
 from runwire.runtime.committer import Committer, LiveOutbox
@@ -68,13 +69,13 @@ class Runtime:
 
     async def thread(self, thread_id: str, caller: Caller, *, may_be_new: bool = False) -> Thread:
         """A thread that the caller may change. To read one, take a `sight`."""
-        thread = await self._loaded(thread_id)
+        thread = await self.loaded(thread_id)
         check_access(caller, thread, self.agents, may_be_new=may_be_new)
         return thread
 
     async def sight(self, thread_id: str, caller: Caller, what: str, *, may_be_new: bool = False) -> Sight:
         """A thread that the caller may read. `what` names the read, for the record that is kept of an operator's."""
-        thread = await self._loaded(thread_id)
+        thread = await self.loaded(thread_id)
         standing = standing_of(caller, thread, self.agents)
         if standing is None or not (thread.exists or may_be_new):
             raise thread.unknown()
@@ -91,7 +92,8 @@ class Runtime:
         who, now = Person(operator.tenant, operator.user), ev.now_ms()
         await self.log.store.record([Read(None, now, who, what, *thread) for thread in threads])
 
-    async def _loaded(self, thread_id: str) -> Thread:
+    async def loaded(self, thread_id: str) -> Thread:
+        """Whoever asks, so it is never for a route."""
         thread = self._threads.get(thread_id)
         if thread is None:
             thread = self._threads[thread_id] = Thread(thread_id)
@@ -134,22 +136,7 @@ class Runtime:
         return active is not None
 
     async def erase(self, thread_id: str, caller: Caller) -> None:
-        async def erase() -> None:
-            if active := thread.run:
-                active.stop()
-                await active.ended.wait()
-            thread.erased = True  # first, so that no reader takes the missing events for damage
-            try:
-                await self.log.erase(thread_id)
-            except StoreError:
-                thread.erased = False
-                raise
-            thread.sharing = None
-            for reader in list(thread.waiting):
-                reader.stop()
-
-        thread = await self.thread(thread_id, caller)
-        await thread.alone(erase)
+        await erasure.erase(self, [await self.thread(thread_id, caller)])
 
     async def drain(self, seconds: float) -> None:
         """Refuse new runs, give the active ones time to finish, and end those that cannot be resumed."""

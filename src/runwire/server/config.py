@@ -43,6 +43,7 @@ class Config(Struct, forbid_unknown_fields=True):
     origins: list[str] = []
     heartbeat: Seconds = 15
     drain_timeout: Annotated[float, Meta(ge=0, le=86400)] = 5
+    retention_days: Annotated[float, Meta(gt=0, le=100_000)] | None = None
     auth: AuthSettings | None = None
     notices: NoticeSettings = msgspec.field(default_factory=NoticeSettings)
     limits: Limits = msgspec.field(default_factory=Limits)

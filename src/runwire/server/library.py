@@ -15,6 +15,7 @@ from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runwire.model.errors import Problem
+from runwire.runtime.erasure import keep_for
 from runwire.runtime.notices import Listener
 from runwire.runtime.runtime import Runtime
 from runwire.server import config as configuration
@@ -75,6 +76,8 @@ class Runwire:
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
         runtime = await Runtime.open(SqliteStore(self._store), self.agents, self._listeners, self.config.limits)
+        if self.config.retention_days:
+            runtime.spawn(keep_for(runtime, self.config.retention_days))
         streams = Streams(self.config.heartbeat)
         sweeping = asyncio.create_task(streams.sweep())
         app = create_app(runtime, streams, self.login, self.config.origins)

@@ -16,6 +16,7 @@ from runwire.model.request import Caller, Count, Labels
 from runwire.model.tree import Tree
 from runwire.model.view import Run, View
 from runwire.runtime import access, remarks
+from runwire.runtime.erasure import erase_all
 from runwire.runtime.runtime import Runtime
 from runwire.runtime.sight import Sight
 from runwire.server.callers import Callers
@@ -66,6 +67,14 @@ class Reads(Struct):
     before: int | None  # of the next page, if there is one
 
 
+class EraseQuery(Struct, forbid_unknown_fields=True):
+    all: Literal["true"]  # so that a thread's id that is left out by mistake erases nothing
+
+
+class Erased(Struct):
+    erased: int
+
+
 class ThreadList(Struct):
     threads: list[Head]
     cursor: str | None  # of the next page, if there is one
@@ -92,6 +101,7 @@ class ThreadsApi:
             Operation("GET", thread, self.read_thread, answer=View, query=ViewQuery),
             Operation("PATCH", thread, self.label_thread, 204, body=Labels),
             Operation("DELETE", thread, self.erase_thread, 204),
+            Operation("DELETE", "/v1/threads", self.erase_threads, answer=Erased, query=EraseQuery),
             Operation("GET", "/v1/threads", self.list_threads, answer=ThreadList, query=ListQuery),
             Operation("GET", f"{thread}/sharing", self.read_sharing, answer=Sharing),
             Operation("PUT", f"{thread}/sharing", self.share_thread, 204, body=Share),
@@ -162,6 +172,11 @@ class ThreadsApi:
         caller, thread_id = await self._callers.of(request), thread_id_of(request)
         await remarks.relabel(self._runtime, thread_id, caller, await read_body(request, _LABELS))
         return Response(status_code=204)
+
+    async def erase_threads(self, request: Request) -> Response:
+        """Erase all of the caller's threads for good."""
+        read_query(request, EraseQuery)
+        return json_response(Erased(await erase_all(self._runtime, Filter((await self._callers.of(request)).owner))))
 
     async def erase_thread(self, request: Request) -> Response:
         """Erase a thread for good, cancelling its active run."""

@@ -1,7 +1,9 @@
 """What the log needs from a database."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -15,6 +17,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+DAY = 86_400_000  # in milliseconds
 PAGE_BYTES = 256 << 10  # of JSON: about the most that one chunk holds, and that one read returns
 
 
@@ -182,7 +185,16 @@ class Store(Protocol):
 
     async def running(self) -> list[str]: ...
 
-    async def erase(self, thread_id: str) -> None: ...
+    async def erase(self, thread_ids: Sequence[str]) -> None: ...
+
+    async def tidy(self) -> None:
+        """Called every second, for work that an erasure has had to leave."""
+
+    async def shrink(self) -> None:
+        """Give free space back to the disk. Commits may wait meanwhile, so it is not for a running server."""
+
+    async def back_up(self, file: Path) -> None:
+        """Write a copy of the store as it is at one moment."""
 
     async def close(self) -> None: ...
 

@@ -34,7 +34,7 @@ async def keep_compact(store: Store) -> None:
 
 
 async def compact(store: Store, thread_id: str, *, fully: bool = False, pause: Pause | None = None) -> None:
-    """Unless `fully`, a segment is packed again only together with half as much again, so the work stays near linear."""
+    """Unless `fully`, a segment is packed again only once it can grow by half, so the work stays near linear."""
     segments = await store.segments(thread_id)
     at = segments[-1].last if segments else 0
     while True:

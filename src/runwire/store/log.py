@@ -6,7 +6,7 @@ a few seconds old, and then move into a chunk as part of a later commit. Reads n
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from time import monotonic
 
@@ -82,10 +82,11 @@ class Log:
     def keep(self, thread_id: str, snapshot: Snapshot | None) -> None:
         self._snapshots += [(thread_id, snapshot)] if snapshot else []
 
-    async def add_threads(self, threads: list[list[Event]]) -> None:
+    async def add_threads(self, threads: Iterable[list[Event]]) -> None:
         """Store whole new threads, all or none."""
-        commit = Commit(segments=[segment for events in threads for segment in segments_of(events)])
+        commit = Commit()
         for events in threads:
+            commit.segments += segments_of(events)
             derive(events, commit)
             commit.snapshots += [(events[0].thread_id, snapshot) for snapshot in snapshots_of(events)]
         async with self._writing:
@@ -132,14 +133,15 @@ class Log:
 
     async def tidy(self) -> None:
         """Move the tails that are due, for when no append comes along to take them."""
+        await self.store.tidy()
         while self._due() and monotonic() - self._appended > 0.5:
             async with self._writing:
                 await self._commit(Commit(), self._due())
 
-    async def erase(self, thread_id: str) -> None:
+    async def erase(self, thread_ids: Sequence[str]) -> None:
         async with self._writing:
-            await self._commit(Commit(), list(self._tails))  # any journal row may hold some of it
-            await self.store.erase(thread_id)
+            await self._commit(Commit(), list(self._tails))  # any journal row may hold some of them
+            await self.store.erase(thread_ids)
 
     async def flush(self) -> None:
         """Empty the journal."""

@@ -1,8 +1,10 @@
 """The store in one SQLite file, for one process."""
 
 import asyncio
+import os
 import sqlite3
-from collections.abc import Callable
+import tempfile
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -57,6 +59,7 @@ class SqliteStore:
         if "://" in location or location == ":memory:":
             raise StoreError("The store must be the path of a SQLite file.")
         self._packer = Packer()
+        self._is_wal_clean = read_only  # of what has been erased, perhaps just before a crash
         path = Path(location).expanduser().resolve()
         with ExitStack() as resources:
             try:
@@ -95,7 +98,6 @@ class SqliteStore:
         await self._writer.run(tables.replace, segment)
 
     async def shrink(self) -> None:
-        """Give free pages back to the disk. Commits wait meanwhile, so it is not for a running server."""
         await self._writer.run(tables.shrink)
 
     async def head(self, thread_id: str) -> Head | None:
@@ -125,8 +127,22 @@ class SqliteStore:
     async def running(self) -> list[str]:
         return await self._reader.run(tables.running)
 
-    async def erase(self, thread_id: str) -> None:
-        await self._writer.run(tables.erase, thread_id)
+    async def erase(self, thread_ids: Sequence[str]) -> None:
+        await self._writer.run(tables.erase, thread_ids)
+        self._is_wal_clean = await self._writer.run(tables.empty_wal, 100)
+
+    async def tidy(self) -> None:
+        self._is_wal_clean = self._is_wal_clean or await self._writer.run(tables.empty_wal, 5)
+
+    async def back_up(self, file: Path) -> None:
+        """It gets its name only once it is whole and on disk."""
+        try:
+            with tempfile.NamedTemporaryFile(dir=file.parent, prefix=f".{file.name}.") as partial:
+                await self._reader.run(tables.back_up, Path(partial.name))
+                os.fsync(partial.fileno())
+                os.link(partial.name, file)
+        except OSError as error:
+            raise StoreError(f"Cannot write {file}: {error.strerror}.") from None
 
     async def close(self) -> None:
         await asyncio.to_thread(self._resources.close)
