@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from runwire.model import events as ev
 from runwire.store import log as log_module
 from runwire.store.base import StoreError
+from runwire.store.compaction import compact
 from runwire.store.log import Log
 from runwire.store.sqlite import SqliteStore
 from tests.support.logs import numbered, turn
@@ -44,7 +45,7 @@ async def log(path):
 
 
 STEPS = st.lists(
-    st.sampled_from(["crash", "flush", "age", "erase"])
+    st.sampled_from(["crash", "flush", "age", "erase", "pack", "pack fully"])
     | st.dictionaries(
         st.sampled_from("abc"), st.lists(st.sampled_from([1, 100_000]), min_size=1, max_size=4), min_size=1
     ),
@@ -53,7 +54,7 @@ STEPS = st.lists(
 
 
 @given(STEPS, st.data())
-def test_reads_equal_what_was_appended_through_moves_crashes_and_erasure(steps, data):
+def test_reads_equal_what_was_appended_through_moves_crashes_packing_and_erasure(steps, data):
     async def play(path):
         log, expected, erased = await Log.open(SqliteStore(path)), {thread: [] for thread in "abc"}, set()
         for step in steps:
@@ -65,8 +66,11 @@ def test_reads_equal_what_was_appended_through_moves_crashes_and_erasure(steps, 
             elif step == "age":  # the oldest tail moves with the next append
                 for tail in list(log._tails.values())[:1]:
                     tail.due = 0
+            elif step in ("pack", "pack fully"):
+                for thread in "abc":
+                    await compact(log.store, thread, fully=step == "pack fully")
             elif step == "erase" and expected["c"]:
-                await log.erase("c")
+                await log.erase(["c"])
                 expected["c"], erased = [], {"c"}
             elif isinstance(step, dict) and (threads := sorted(step.keys() - erased)):
                 batches = {

@@ -1,6 +1,5 @@
 """`reads`: the record of what operators have read."""
 
-
 import click
 
 from runwire.cli.stores import with_log

@@ -4,19 +4,22 @@ import hashlib
 import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from runwire.backends.adapter import Adapter
 from runwire.backends.settings import Sampling
 from runwire.model import jsontext
 from runwire.model.errors import Problem
 from runwire.model.request import Caller, Context, Request, Rule, Tool, context_list, rule_for
+from runwire.policy.credentials import login_of
 from runwire.policy.masker import Masker
 from runwire.policy.masks import DEFAULT
 from runwire.policy.policy import Policy
-from runwire.policy.visibility import Hidden, fits
+from runwire.policy.visibility import Hidden, fits, strictest
 from runwire.runtime.budget import Budget
 from runwire.runtime.hooks import guarded
 
@@ -65,6 +68,14 @@ class Agent:
         """The first that the configuration lists and the caller has."""
         return next((role for name, role in self.roles.items() if name in caller.roles), self.anyone)
 
+    def hidden_from(self, caller: Caller) -> Hidden:
+        return self._with_client_tools(self.role_of(caller).hidden)
+
+    @cached_property
+    def hidden_from_any(self) -> Hidden:
+        """What its own rules hide, or any role's."""
+        return self._with_client_tools(strictest([role.hidden for role in (self.anyone, *self.roles.values())]))
+
     def choose(self, thread_id: str, wanted: str | None, earlier: str | None) -> Backend:
         """The one that the client names, or else the one whose turn this is, or else the thread's."""
         by_name = {backend.name: backend for backend in self.backends}
@@ -106,6 +117,10 @@ class Agent:
         except msgspec.ValidationError as error:
             raise Problem(400, "invalid_request", f"In params: {error}.") from None
 
+    def _with_client_tools(self, hidden: Hidden) -> Hidden:
+        names = tuple(tool.name for tool in self.client_tools) if hidden.spans_runs else ()
+        return replace(hidden, client_tools=names) if names else hidden
+
     def _drawn(self, thread_id: str) -> Backend:
         """A weighted draw that always comes out the same for one thread (rendezvous hashing)."""
 
@@ -116,10 +131,12 @@ class Agent:
         return max(self.backends, key=score)
 
 
-def masker_for(agents: Mapping[str, Agent], name: str | None, thread_id: str) -> Masker:
+def masker_for(agents: Mapping[str, Agent], name: str | None, thread_id: str, caller: Caller) -> Masker:
     """For what is added to an agent's thread apart from its runs. One that is gone still has the default masks."""
     agent = agents.get(name or "")
-    return Masker(agent.policy.masks if agent else DEFAULT, thread_id)
+    masker = Masker(agent.policy.masks if agent else DEFAULT, thread_id)
+    masker.learn(login_of(caller))
+    return masker
 
 
 def agents_for(agents: Mapping[str, Agent], caller: Caller) -> dict[str, Agent]:

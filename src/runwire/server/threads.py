@@ -41,7 +41,7 @@ _SHARE = msgspec.json.Decoder(Share)
 class ViewQuery(Selection):
     run: str | None = None
     at: Count | None = None
-    limit: PageSize = 200
+    limit: PageSize = 50
     before: Count | None = None
 
 
