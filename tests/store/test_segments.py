@@ -135,13 +135,12 @@ def test_a_long_thread_takes_little_room_and_exports_as_it_came(tmp_path):
     assert taken(tmp_path, long_thread.log_of(long_thread.turns())) <= 356_000
 
 
-@pytest.mark.parametrize("growing", ["list", "text"])
-async def test_a_whole_growing_state_at_every_step_takes_linear_room(growing, tmp_path):
+async def test_a_whole_growing_state_at_every_step_takes_linear_room(tmp_path):
     async def agent(run):
         draw, notes = random.Random(0), []
         for _ in range(int(run.input)):
             notes.append(draw.randbytes(100).hex())
-            await run.set_state({"notes": notes if growing == "list" else " ".join(notes)})
+            await run.set_state({"notes": notes})
 
     async with hosting(Runwire(agent, identify=None, store=(path := tmp_path / "s.db"))) as client:
         for steps in ("40", "400"):

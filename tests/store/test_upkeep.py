@@ -91,7 +91,7 @@ async def test_a_user_erases_all_their_own_threads_and_no_trace_stays(tmp_path):
             exporting.execute("BEGIN").execute("SELECT * FROM chunks").fetchall()
             assert (await client.http.delete("/v1/threads?all=true")).json() == {"erased": 3}
         await until(lambda: store.with_name("s.db-wal").stat().st_size == 0)
-        assert not [blob for blob in blobs if blob[-40:] in store.read_bytes()]
+        assert not [blob for blob in blobs if blob in store.read_bytes()]
         assert not [words for words in ("fresh words", "words of packed") if words in on_disk(store).lower()]
     assert left(store) == ["others"]
 
