@@ -25,6 +25,7 @@ from runwire.runtime import remarks
 from runwire.runtime.agent import Agent, Backend, Role
 from runwire.runtime.budget import Budget
 from runwire.runtime.runtime import Runtime
+from runwire.store.compaction import compact
 from runwire.store.sqlite import SqliteStore
 from tests.conversations.helpers import calling
 from tests.dialects.test_any_dialect import samples
@@ -149,6 +150,12 @@ class Conversation(RuleBasedStateMachine):
                 task.cancel()
         self.runner.run(self.runtime.log.store.close() if crash else self.runtime.close(0))
         self.open()
+
+    @rule(fully=st.booleans())
+    def pack(self, fully):
+        self.runner.run(self.runtime.log.flush())
+        self.runner.run(compact(self.runtime.log.store, "t", fully=fully))
+        self.events = []  # so that they are read again, from the segments
 
     @invariant()
     def all_is_sound(self):

@@ -74,6 +74,7 @@ OF_NO_THREAD = [
     (f"POST {AGENT}/langgraph/threads/search", {}),
     kit_resource("GET", "/threads"),
     ("POST /v1/tickets", None),
+    ("DELETE /v1/threads?all=true", None),
 ]
 
 
@@ -149,7 +150,7 @@ def table_of(client):
 async def test_every_route_has_a_sample_and_is_closed_to_nobody(world):
     client, (ids, _) = world
     samples = STARTS + OF_A_THREAD + OF_NO_THREAD
-    assert table_of(client) == {*PUBLIC, *(route for route, _ in samples)}
+    assert table_of(client) == {*PUBLIC, *(route.partition("?")[0] for route, _ in samples)}
     unrouted = [("GET /nothing", None), ("PUT /v1/threads", None), ("GET /v1/threads/", None)]
     for route, body in samples + unrouted:
         for agent in ("default", "unknown"):

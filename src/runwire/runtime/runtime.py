@@ -12,6 +12,7 @@ from runwire.model.errors import Problem, RunFailure
 from runwire.model.grammar import Grammar
 from runwire.model.request import Caller, Start
 from runwire.model.tree import Tree
+from runwire.runtime import erasure
 from runwire.runtime.access import check_access, standing_of
 from runwire.runtime.agent import Agent, masker_for
 from runwire.runtime.committer import Committer, LiveOutbox
@@ -27,6 +28,7 @@ from runwire.runtime.sight import Sight
 from runwire.runtime.starting import Started, start_run
 from runwire.runtime.thread import Thread
 from runwire.store.base import Person, Read, Store, StoreError, person_of
+from runwire.store.compaction import keep_compact
 from runwire.store.log import Log
 
 logger = logging.getLogger("runwire")
@@ -54,6 +56,7 @@ class Runtime:
         await runtime.log.flush()
         runtime.spawn(runtime.committer.run())
         runtime.spawn(runtime._tidy())
+        runtime.spawn(keep_compact(store))
         await runtime._recover()
         if runtime._notices:
             runtime.spawn(runtime._notices.run())
@@ -92,10 +95,11 @@ class Runtime:
 
     async def _reached(self, thread_id: str, caller: Caller) -> Thread:
         """Someone else's thread takes the same path as an unknown one, so that every answer is the same."""
-        thread = await self._loaded(thread_id)
+        thread = await self.loaded(thread_id)
         return thread if standing_of(caller, thread, self.agents) else Thread(thread_id, is_stand_in=True)
 
-    async def _loaded(self, thread_id: str) -> Thread:
+    async def loaded(self, thread_id: str) -> Thread:
+        """Whoever asks, so it is never for a route."""
         thread = self._threads.get(thread_id)
         if thread is None:
             thread = self._threads[thread_id] = Thread(thread_id)
@@ -140,22 +144,7 @@ class Runtime:
         return active is not None
 
     async def erase(self, thread_id: str, caller: Caller) -> None:
-        async def erase() -> None:
-            if active := thread.run:
-                active.stop()
-                await active.ended.wait()
-            thread.erased = True  # first, so that no reader takes the missing events for damage
-            try:
-                await self.log.erase(thread_id)
-            except StoreError:
-                thread.erased = False
-                raise
-            thread.sharing = None
-            for reader in list(thread.waiting):
-                reader.stop()
-
-        thread = await self.thread(thread_id, caller)
-        await thread.alone(erase)
+        await erasure.erase(self, [await self.thread(thread_id, caller)])
 
     async def drain(self, seconds: float) -> None:
         """Refuse new runs, give the active ones time to finish, and end those that cannot be resumed."""

@@ -1,7 +1,9 @@
 """What the log needs from a database."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Protocol
 
 from msgspec import Struct
@@ -15,17 +17,20 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
+DAY = 86_400_000  # in milliseconds
 PAGE_BYTES = 256 << 10  # of JSON: about the most that one chunk holds, and that one read returns
-
-_PACKING = {zstd.CompressionParameter.compression_level: 1, zstd.CompressionParameter.checksum_flag: 1}
 
 
 class StoreError(Exception):
     """The store cannot be opened, read or written. The message says why."""
 
+    is_damage = False  # so trying again is of no use
+
 
 def damaged(what: str) -> StoreError:
-    return StoreError(f"The store is damaged: {what}.")
+    error = StoreError(f"The store is damaged: {what}.")
+    error.is_damage = True
+    return error
 
 
 def missing(thread_id: str, after: int) -> StoreError:
@@ -110,12 +115,23 @@ class Chunk(Struct, gc=False):
     lines: bytes | bytearray
 
 
+class Segment(Struct, frozen=True):
+    """Consecutive events of one thread, packed."""
+
+    thread_id: str
+    first: int
+    last: int
+    size: int  # about its bytes before compression
+    blob: bytes = b""
+
+
 @dataclass
 class Commit:
     """One transaction. Repeating it is harmless."""
 
     heads: list[Head] = field(default_factory=list)
     chunks: list[Chunk] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
     journal: tuple[int, bytes] | None = None  # a new row: its number, and the JSON lines of any threads
     drop_journal_before: int = 0
     labels: list[ThreadUpdated] = field(default_factory=list)
@@ -132,8 +148,17 @@ class Store(Protocol):
 
     async def journal(self) -> list[tuple[int, bytes]]: ...
 
-    async def read(self, thread_id: str, after: int) -> list[Chunk]:
-        """About a page of chunks, from the one that holds the event after `after`."""
+    async def read(self, thread_id: str, after: int) -> list[Chunk] | Segment:
+        """The segment that holds the event after `after`; or about a page of chunks, from the one that does."""
+
+    async def segments(self, thread_id: str) -> list[Segment]:
+        """In order, without their blobs. They cover the thread from its start, and its chunks follow."""
+
+    async def unpacked(self, quiet_since: int, many: int) -> list[str]:
+        """The threads that have chunks and no run since that time, or `many` chunks."""
+
+    async def replace(self, segment: Segment) -> None:
+        """Put it in the place of the chunks and segments that it covers, unless its thread has been erased."""
 
     async def head(self, thread_id: str) -> Head | None:
         """Its `seq` is that of its last chunk."""
@@ -160,7 +185,16 @@ class Store(Protocol):
 
     async def running(self) -> list[str]: ...
 
-    async def erase(self, thread_id: str) -> None: ...
+    async def erase(self, thread_ids: Sequence[str]) -> None: ...
+
+    async def tidy(self) -> None:
+        """Called every second, for work that an erasure has had to leave."""
+
+    async def shrink(self) -> None:
+        """Give free space back to the disk. Commits may wait meanwhile, so it is not for a running server."""
+
+    async def back_up(self, file: Path) -> None:
+        """Write a copy of the store as it is at one moment."""
 
     async def close(self) -> None: ...
 
@@ -168,8 +202,10 @@ class Store(Protocol):
 class Packer:
     """Compresses blobs with a checksum. One serves one thread at a time."""
 
-    def __init__(self) -> None:
-        self._compressor = zstd.ZstdCompressor(options=_PACKING)  # type: ignore[arg-type]
+    def __init__(self, level: int = 1, *, min_match: int = 0) -> None:
+        key = zstd.CompressionParameter
+        options = {key.compression_level: level, key.checksum_flag: 1, key.min_match: min_match}
+        self._compressor = zstd.ZstdCompressor(options=options)  # type: ignore[arg-type]
 
     def pack(self, lines: bytes | bytearray) -> bytes:
         return self._compressor.compress(lines, zstd.ZstdCompressor.FLUSH_FRAME)
