@@ -106,7 +106,7 @@ def compact(store: str) -> None:
 
 @main.command()
 @_STORE
-@click.option("--user", help="That user's threads, in the tenant given or in none.")
+@click.option("--user", help="That user's threads. Give --tenant too, if they have one.")
 @click.option("--tenant", help="That tenant's threads.")
 @click.option("--older-than", type=click.FloatRange(0, 100_000), metavar="DAYS", help="Those with no run since.")
 @click.option("--dry-run", is_flag=True, help="Only list them.")

@@ -7,7 +7,7 @@ import msgspec
 
 from runwire.cli.stores import all_heads, progress, with_log
 from runwire.model import jsontext, sizes
-from runwire.model.events import EVENT, Event, RunStarted, encode_lines
+from runwire.model.events import EVENT, BlockDelta, Event, RunStarted, ToolDelta, encode_lines
 from runwire.model.grammar import Grammar, GrammarError
 from runwire.model.patches import BAD_PATCH
 from runwire.model.reducer import Reducer, fold
@@ -32,6 +32,8 @@ def export(store: str, thread_ids: tuple[str, ...]) -> None:
             for thread_id in each:
                 async for events in log.pages(thread_id):
                     click.echo(sse.escape(encode_lines(events)), nl=False)
+                if (head := await log.head(thread_id)) and head.status == "erased":
+                    raise click.ClickException(f"The thread {thread_id!r} was erased meanwhile. Export again.")
 
     with_log(store, write, read_only=True)
 
@@ -77,6 +79,11 @@ def read_threads(files: tuple[str, ...]) -> dict[str, list[Event]]:
 
 def _check_branches(thread_id: str, tree: Tree) -> None:
     """The grammar reads a log from top to bottom. A view reads one branch, which must make sense by itself."""
+    for start in (start for start in tree.starts.values() if start.retry_of and start.from_seq):
+        cut = [e for e in tree.events_of(start.retry_of or "") if start.from_seq in (e.seq, e.seq - 1)]
+        if len(cut) == 2 and all(isinstance(event, BlockDelta | ToolDelta) for event in cut):
+            place = f"In the thread {thread_id!r}, the run {start.run_id!r}"
+            raise click.ClickException(f"{place} has a fromSeq between two deltas. Nothing was imported.")
     for run_id in (run_id for run_id in tree.starts if not tree.children(run_id)):
         try:
             view = fold(tree.branch(run_id))

@@ -8,7 +8,7 @@ from runwire.cli.stores import all_heads, progress, with_log
 from runwire.model import jsontext
 from runwire.model.events import now_ms
 from runwire.model.request import Caller
-from runwire.store.base import DAY, Filter, StoreError
+from runwire.store.base import DAY, Filter, StoreError, person_of
 from runwire.store.compaction import compact as compact_thread
 from runwire.store.log import Log
 
@@ -25,7 +25,7 @@ def compact(store: str) -> None:
                 except StoreError as error:
                     if not error.is_damage:
                         raise
-                    damage.append(str(error))
+                    damage.append(f"{thread_id}: {error}")
         await log.store.shrink()
 
     def size() -> int:
@@ -46,7 +46,12 @@ def erase(
         for thread_id in named:
             if not await log.head(thread_id):
                 raise click.ClickException(f"The thread {thread_id!r} is not in {store}. Nothing was erased.")
-        wanted = Filter(Caller(user, tenant).owner, tenants=None if tenant is None else [tenant])
+        if user is not None and tenant is None:
+            tenants = {person_of(head.owner).tenant async for head in all_heads(log, Filter(user=user))}
+            if others := sorted(filter(None, tenants)):
+                names = ", ".join(others)
+                raise click.ClickException(f"Say which {user!r} with --tenant: {names}, or '' for the one with none.")
+        wanted = Filter(Caller(user, tenant or None).owner, tenants=None if tenant is None else [tenant or None])
         before = None if older_than is None else now_ms() - int(older_than * DAY)
         chosen = named or [head.id async for head in all_heads(log, wanted, before)]
         if dry_run:
@@ -54,6 +59,8 @@ def erase(
         else:
             await log.erase(chosen)
         click.echo(f"{'Would erase' if dry_run else 'Erased'} {len(chosen)} thread(s).", err=True)
+        if not dry_run:
+            await log.store.shrink()
 
     named = list(dict.fromkeys(map(jsontext.whole, threads)))
     if bool(named) == any(given is not None for given in (user, tenant, older_than)):

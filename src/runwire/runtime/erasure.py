@@ -49,8 +49,8 @@ async def keep_for(runtime: "Runtime", days: float) -> None:
     while True:
         try:
             await erase_all(runtime, Filter(), quiet_since=now_ms() - int(days * DAY))
-        except StoreError as error:
-            logging.getLogger("runwire").error("Old threads cannot be erased. %s", error)
+        except Exception as error:  # retention must not end with one fault
+            logging.getLogger("runwire").error("Old threads cannot be erased: %r", error)
         await asyncio.sleep(min(600, days * DAY / 1000 / 4))
 
 

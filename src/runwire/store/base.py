@@ -187,11 +187,11 @@ class Store(Protocol):
 
     async def erase(self, thread_ids: Sequence[str]) -> None: ...
 
-    async def tidy(self) -> None:
+    async def tidy(self, *, is_idle: bool) -> None:
         """Called every second, for work that an erasure has had to leave."""
 
     async def shrink(self) -> None:
-        """Give free space back to the disk. Commits may wait meanwhile, so it is not for a running server."""
+        """Leave no trace of what was erased, and give free space back. Commits may have to wait meanwhile."""
 
     async def back_up(self, file: Path) -> None:
         """Write a copy of the store as it is at one moment."""

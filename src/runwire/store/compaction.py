@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterator
+from contextlib import suppress
 from time import monotonic
 
 from runwire.model.events import EVENT, Event, now_ms
@@ -20,17 +21,22 @@ Pause = Callable[[], Awaitable[None]]
 
 async def keep_compact(store: Store) -> None:
     """For the life of a server."""
-    reported: set[str] = set()
+    damaged: set[str] = set()
     while True:
         await asyncio.sleep(QUIET_SECONDS / 4)
-        thread_id = None
-        try:
-            for thread_id in await store.unpacked(now_ms() - int(QUIET_SECONDS * 1000), _MANY_CHUNKS):
-                if thread_id not in reported:
-                    await compact(store, thread_id, pause=_resting())
-        except StoreError as error:
-            logger.error("Cannot compact %s. %s", thread_id or "the store", error)
-            reported.update([thread_id] if thread_id and error.is_damage else [])
+        due = []
+        with suppress(StoreError):  # the next commit reports the fault
+            due = await store.unpacked(now_ms() - int(QUIET_SECONDS * 1000), _MANY_CHUNKS)
+        for thread_id in (thread_id for thread_id in due if thread_id not in damaged):
+            try:
+                await compact(store, thread_id, pause=_resting())
+            except Exception as error:
+                logger.error("Cannot compact the thread %s: %r", thread_id, error)
+                if (
+                    isinstance(error, StoreError) and not error.is_damage
+                ):  # such as a full disk, which the rest would meet
+                    break
+                damaged.add(thread_id)
 
 
 async def compact(store: Store, thread_id: str, *, fully: bool = False, pause: Pause | None = None) -> None:

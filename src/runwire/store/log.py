@@ -20,6 +20,7 @@ from runwire.store.derived import derive, snapshots_of
 from runwire.store.segments import unpacked
 
 TAIL_SECONDS = 4.0
+IDLE_SECONDS = 10
 _CHUNKS_PER_COMMIT = 32  # spreads the moves out, so that no commit is slow
 
 
@@ -133,15 +134,16 @@ class Log:
 
     async def tidy(self) -> None:
         """Move the tails that are due, for when no append comes along to take them."""
-        await self.store.tidy()
         while self._due() and monotonic() - self._appended > 0.5:
             async with self._writing:
                 await self._commit(Commit(), self._due())
+        await self.store.tidy(is_idle=monotonic() - self._appended > IDLE_SECONDS)
 
     async def erase(self, thread_ids: Sequence[str]) -> None:
         async with self._writing:
             await self._commit(Commit(), list(self._tails))  # any journal row may hold some of them
             await self.store.erase(thread_ids)
+        unpacked.cache_clear()
 
     async def flush(self) -> None:
         """Empty the journal."""

@@ -18,7 +18,7 @@ from runwire.model import jsontext
 from runwire.model.events import EVENT, BlockDelta, Event, ToolDelta, encode_lines
 from runwire.store.base import PAGE_BYTES, Packer, Segment, damaged, unpack
 
-FULL = 512 << 10  # of `Group.size`: a segment that has this much takes no more groups
+FULL = 256 << 10  # of `Group.size`: a segment that has this much takes no more groups
 
 _AN_EVENT = 100  # about its bytes as JSON, apart from its text
 _RUN, _LAST_RUN = b"\x01", b"\x02"  # JSON cannot hold these, so they can stand for ids
@@ -40,7 +40,9 @@ class Group(Struct, gc=False):
 
     @property
     def size(self) -> int:
-        return len(self.outline) // 8 + len(self.text) + len(self.lengths) + len(self.steps)
+        # Up to a few lines, an outline is nearly all repeats. Beyond that it holds results and state.
+        outline = max(len(self.outline) // 8, len(self.outline) - 4096)
+        return outline + len(self.text) + len(self.lengths) + len(self.steps)
 
 
 class _Index(Struct, array_like=True):

@@ -8,16 +8,34 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from time import monotonic
 from typing import Any, TypeVar
 
 import filelock
 
 from runwire.model.snapshot import Mark, Snapshot
 from runwire.store import sqlite_tables as tables
-from runwire.store.base import Chunk, Commit, Filter, Head, Notice, Packer, Read, ReadFilter, Segment, StoreError
+from runwire.store import sqlite_upkeep as upkeep
+from runwire.store.base import (
+    Chunk,
+    Commit,
+    Filter,
+    Head,
+    Notice,
+    Packer,
+    Read,
+    ReadFilter,
+    Segment,
+    StoreError,
+    damaged,
+)
 
 T = TypeVar("T")
 
+REWRITE_SECONDS = 60  # at least, between two rewrites of the file
+READERS_SECONDS = 30  # that a command waits for others to stop reading
+
+_MOST_REWRITTEN = 128 << 20  # bytes, by a running server: a run that starts meanwhile has to wait
 _A_LOOKUP = 0.001  # seconds; starting a run takes a few, each of microseconds, so the loop waits for them
 _BYTES_A_SECOND = 10e6
 _MOST_PATIENCE = 0.020
@@ -47,6 +65,8 @@ class _Connection:
                     return future.result(patience)
             return await asyncio.wrap_future(future)
         except sqlite3.Error as error:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT:
+                raise damaged(str(error)) from error
             raise StoreError(f"SQLite failed: {error}.") from error
 
     def close(self) -> None:
@@ -59,7 +79,8 @@ class SqliteStore:
         if "://" in location or location == ":memory:":
             raise StoreError("The store must be the path of a SQLite file.")
         self._packer = Packer()
-        self._is_wal_clean = read_only  # of what has been erased, perhaps just before a crash
+        self._is_wal_clean, self._may_need_rewrite = False, True  # an erasure may have come just before a crash
+        self._next_rewrite = 0.0
         path = Path(location).expanduser().resolve()
         with ExitStack() as resources:
             try:
@@ -97,9 +118,6 @@ class SqliteStore:
     async def replace(self, segment: Segment) -> None:
         await self._writer.run(tables.replace, segment)
 
-    async def shrink(self) -> None:
-        await self._writer.run(tables.shrink)
-
     async def head(self, thread_id: str) -> Head | None:
         return await self._reader.run(tables.head, thread_id, patience=_A_LOOKUP)
 
@@ -128,24 +146,53 @@ class SqliteStore:
         return await self._reader.run(tables.running)
 
     async def erase(self, thread_ids: Sequence[str]) -> None:
-        await self._writer.run(tables.erase, thread_ids)
-        self._is_wal_clean = await self._writer.run(tables.empty_wal, 100)
+        await self._writer.run(upkeep.erase, thread_ids)
+        self._is_wal_clean, self._may_need_rewrite = False, True
+        with suppress(StoreError):  # the threads are gone all the same, and `tidy` tries again
+            self._is_wal_clean = await self._writer.run(upkeep.empty_wal, 100)
 
-    async def tidy(self) -> None:
-        self._is_wal_clean = self._is_wal_clean or await self._writer.run(tables.empty_wal, 5)
+    async def tidy(self, *, is_idle: bool) -> None:
+        if is_idle and self._may_need_rewrite and (began := monotonic()) >= self._next_rewrite:
+            self._next_rewrite = began + REWRITE_SECONDS
+            if 0 < await self._reader.run(upkeep.bytes_to_rewrite) <= _MOST_REWRITTEN:
+                self._is_wal_clean = False
+                await self._writer.run(upkeep.rewrite)
+            self._may_need_rewrite = bool(await self._reader.run(upkeep.bytes_to_rewrite))
+        self._is_wal_clean = self._is_wal_clean or await self._writer.run(upkeep.empty_wal, 5)
+
+    async def shrink(self) -> None:
+        await self._writer.run(upkeep.rewrite)
+        if not await self._writer.run(upkeep.empty_wal, READERS_SECONDS * 1000):
+            raise StoreError("An export or a backup is reading the store's old pages. Run `compact` once it has ended.")
 
     async def back_up(self, file: Path) -> None:
         """It gets its name only once it is whole and on disk."""
+        if os.path.lexists(file):  # noqa: ASYNC240
+            raise StoreError(f"{file} exists already.")
         try:
-            with tempfile.NamedTemporaryFile(dir=file.parent, prefix=f".{file.name}.") as partial:
-                await self._reader.run(tables.back_up, Path(partial.name))
-                os.fsync(partial.fileno())
-                os.link(partial.name, file)
+            with tempfile.TemporaryDirectory(dir=file.parent, prefix=f".{file.name}.") as folder:
+                (partial := Path(folder, file.name)).touch(0o600)
+                await self._reader.run(upkeep.back_up, partial)
+                await asyncio.to_thread(_put_in_place, partial, file)
         except OSError as error:
             raise StoreError(f"Cannot write {file}: {error.strerror}.") from None
 
     async def close(self) -> None:
         await asyncio.to_thread(self._resources.close)
+
+
+def _put_in_place(partial: Path, file: Path) -> None:
+    _sync(partial)
+    partial.replace(file)
+    _sync(file.parent)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _claim(path: Path, resources: ExitStack) -> None:

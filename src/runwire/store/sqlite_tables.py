@@ -1,9 +1,7 @@
 """The tables of a SQLite store, and the statements that read and write them."""
 
 import sqlite3
-from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -64,6 +62,7 @@ CREATE TABLE reads (
     thread_id TEXT, tenant TEXT, user TEXT
 );
 CREATE INDEX reads_of_thread ON reads (thread_id);
+CREATE TABLE chores (name TEXT PRIMARY KEY) WITHOUT ROWID;
 """
 
 _KEY = "(SELECT key FROM threads WHERE id = ?)"
@@ -140,30 +139,6 @@ def write(db: Db, commit: Commit, packer: Packer) -> None:
         each(f"DELETE FROM notices WHERE thread = {_KEY} AND seq = ?", [(n.thread_id, n.seq) for n in commit.delivered])
 
 
-def erase(db: Db, thread_ids: Sequence[str]) -> None:
-    rows = [(thread_id,) for thread_id in thread_ids]
-    with db:
-        for table in ("chunks", "snapshots", "questions", "notices"):
-            db.executemany(f"DELETE FROM {table} WHERE thread = {_KEY}", rows)
-        blank = "agent = NULL, run_id = NULL, title = NULL, metadata = NULL, sharing = NULL, agents = NULL"
-        db.executemany(f"UPDATE threads SET status = 'erased', {blank} WHERE id = ?", rows)
-
-
-def empty_wal(db: Db, patience: int) -> bool:
-    """Old pages linger there. It cannot be done while an export or a backup reads them, and commits wait meanwhile."""
-    [(usual,)] = db.execute("PRAGMA busy_timeout")
-    db.execute(f"PRAGMA busy_timeout = {patience}")
-    try:
-        [(is_busy, _, _)] = db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    finally:
-        db.execute(f"PRAGMA busy_timeout = {usual}")
-    return not is_busy
-
-
-def back_up(db: Db, file: Path) -> None:
-    db.execute("VACUUM INTO ?", (str(file),))
-
-
 def journal(db: Db) -> list[tuple[int, bytes]]:
     return [(id, unpack(blob, f"journal row {id}")) for id, blob in db.execute("SELECT * FROM journal ORDER BY id")]
 
@@ -198,10 +173,6 @@ def replace(db: Db, segment: Segment) -> None:
     with db:
         db.execute(f"DELETE FROM chunks WHERE thread = {_KEY} AND last BETWEEN ? AND ?", (thread_id, first, last))
         db.execute(_PUT_SEGMENT, (first, last, segment.size, segment.blob, thread_id))
-
-
-def shrink(db: Db) -> None:
-    db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
 
 
 def head(db: Db, thread_id: str) -> Head | None:
