@@ -128,9 +128,11 @@ def main() -> None:
 
     if args.only == "masks":
         kinds = {name: runwire(name, lines, words=1) for name, lines in MASKS.items()}
-        for streams in (50, 500):
+        for streams, count in ((50, 7), (500, 3)):  # a light load is the noisier
             load = {"streams": streams, "rate": args.rate, "tokens": int(args.rate * 8), "ramp": 2}
-            rounds = [{name: measure(**load)["cpu_us_per_token"] for name, measure in kinds.items()} for _ in range(3)]
+            rounds = [
+                {name: measure(**load)["cpu_us_per_token"] for name, measure in kinds.items()} for _ in range(count)
+            ]
             cost = {name: median(each[name] for each in rounds) for name in kinds}
             ratios = {name: round(us / cost["none"], 2) for name, us in cost.items()}
             print(json.dumps({"streams": streams, "cpu_us_per_token": cost, "of_none": ratios}))

@@ -36,8 +36,8 @@ def reopen(tmp_path):
 def events_read(monkeypatch):
     counts, read = [], Log.read
 
-    async def counting(*args):
-        counts.append(len(events := await read(*args)))
+    async def counting(*args, **options):
+        counts.append(len(events := await read(*args, **options)))
         return events
 
     monkeypatch.setattr(Log, "read", counting)
