@@ -62,6 +62,6 @@ def test_every_figure_is_the_codes():
         "An A2UI data path": [data._MAX_STEPS],
         "Empty places that A2UI updates leave in lists": [data._MAX_GAP, data.MAX_GAPS],
         "What a run's A2UI messages cause to be drawn again": [surfaces.MAX_REDRAWN],
-        "Checking a value against a [schema](tools.md)": [schemas.MOST_STEPS, schemas.MOST_SECONDS],
+        "Checking a value against a [schema](tools.md)": [schemas.MOST_STEPS, schemas.MOST_SECONDS * 1000],
     }
     assert stated == {what: sorted(values) for what, values in figures.items()}

@@ -22,7 +22,7 @@ from runwire.model import jsontext
 Keyword = Callable[[Any, Any, Any, Any], Iterator[ValidationError] | None]
 
 _FREE_STEPS, _STEPS_A_BYTE, MOST_STEPS = 5000, 2, 100_000
-MOST_SECONDS = 2  # of CPU, for work that the steps misjudge. They come first, as their verdict is always the same
+MOST_SECONDS = 0.9  # of CPU, for work that the steps misjudge
 _LONGEST_PATTERN = 10_000
 _MOST_MATCHING = 50_000_000  # a pattern's instructions times a text's characters: a match cannot be interrupted
 _LONGEST_CACHED = 64 << 10
