@@ -21,7 +21,7 @@ from tests.support.gateway import Gateway, said
 from tests.support.streams import ROOT, chat_answer, chunk, fragment, sse
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SET_UP = ("./run", "python benchmarks/")  # these install things, or run for minutes
+SET_UP = ("./run", "python benchmarks/", "python -m benchmarks.")  # these install things, or run for minutes
 
 
 def examples(page, language):
