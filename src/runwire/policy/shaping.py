@@ -56,12 +56,11 @@ class Shaper:
                 kept = await self._ask(event)
             else:
                 kept = [event]
-            if own := next((each for each in kept if each is event), None):
+            if any(each is event for each in kept):
                 self._mend(event)
             else:
                 self._drop(event, passed)
-            if not own and (memo := (event.private or {}).get("memo")):
-                passed.append(ev.StatePatched(patch=[], private={"memo": memo}, **_place(event, ())))
+                passed += _carrier(event)
             passed += kept
         return passed
 
@@ -149,30 +148,20 @@ class Shaper:
             case ev.ToolStarted():
                 self._gone.add(event.tool_call_id)
                 self._has_dropped_call = True
-                self._withdraw_block(event.tool_call_id, passed)
+                self._withdraw(passed, ev.BlockStarted, "tool_call_id", event.tool_call_id)
             case ev.ToolFinished() if event.message_id:
-                self._withdraw_message(event.message_id, passed)
+                self._withdraw(passed, ev.MessageStarted, "message_id", event.message_id)
             case ev.InterruptRaised():
                 raise _refused("it dropped the subagent that asks a question")
 
-    def _withdraw_block(self, call_id: str, passed: list[Event]) -> None:
+    def _withdraw(self, passed: list[Event], kind: type[Event], field: str, id: str) -> None:
         """A call's block begins just before it, and its result's message just before that result."""
         for n in reversed(range(len(passed))):
-            if type(block := passed[n]) is ev.BlockStarted and block.tool_call_id == call_id:
-                self._withdraw(n, passed)
+            if type(passed[n]) is kind and getattr(passed[n], field) == id:
+                event = passed.pop(n)
+                self._drop(event, passed)
+                passed[n:n] = _carrier(event)
                 return
-
-    def _withdraw_message(self, message_id: str, passed: list[Event]) -> None:
-        for n in reversed(range(len(passed))):
-            if type(message := passed[n]) is ev.MessageStarted and message.message_id == message_id:
-                self._withdraw(n, passed)
-                return
-
-    def _withdraw(self, n: int, passed: list[Event]) -> None:
-        event = passed.pop(n)
-        self._drop(event, passed)
-        if memo := (event.private or {}).get("memo"):
-            passed.insert(n, ev.StatePatched(patch=[], private={"memo": memo}, **_place(event, ())))
 
     def _mend(self, event: Event) -> None:
         """Take out what refers to something that was dropped."""
@@ -183,6 +172,12 @@ class Shaper:
                 event.tool_call_id = None
             case ev.RunFinished() if self._has_dropped_call and (event.finish in ("interrupt", "tool_calls")):
                 raise _refused("it dropped a call of a run that waits, and the next run would make that call again")
+
+
+def _carrier(dropped: Event) -> list[Event]:
+    """What a backend remembered with an event is logged without it."""
+    memo = (dropped.private or {}).get("memo")
+    return [ev.StatePatched(patch=[], private={"memo": memo}, **_place(dropped, ()))] if memo else []
 
 
 def _plain(event: Event) -> dict[str, Any]:

@@ -143,10 +143,14 @@ def id_test(outbox: LiveOutbox, tree: Tree) -> Callable[[str], bool]:
 
 
 def _first_patch(start: Start, inherited: Any, changes_branch: bool) -> list[dict[str, Any]]:
-    """A reader who follows the log holds the newest branch's state, so another branch's is given whole."""
     state = inherited if start.state is None else start.state
     if start.state_keys:
         state = (state if isinstance(state, dict) else {}) | start.state_keys
+    return patch_to(state, inherited, changes_branch)
+
+
+def patch_to(state: Any, inherited: Any, changes_branch: bool) -> list[dict[str, Any]]:
+    """A reader who follows the log holds the newest branch's state, so another branch's is given whole."""
     if changes_branch or not (state is inherited or jsontext.same(state, inherited)):
         return [{"op": "replace", "path": "", "value": state}]
     return []

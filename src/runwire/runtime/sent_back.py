@@ -6,7 +6,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from runwire.model import events as ev
-from runwire.model import jsontext
 from runwire.model.errors import Problem
 from runwire.model.request import Start
 from runwire.model.tree import NotLoaded, Tree
@@ -14,7 +13,7 @@ from runwire.model.view import EDITS
 from runwire.policy import hidden_state
 from runwire.policy.visibility import Hidden
 from runwire.runtime.agent import Agent
-from runwire.runtime.launch import Launch
+from runwire.runtime.launch import Launch, patch_to
 from runwire.runtime.questions import asking_run
 from runwire.runtime.sight import Sight, hidden_from
 from runwire.runtime.thread import Thread
@@ -32,8 +31,7 @@ def guard_hidden_state(launch: Launch, tree: Tree, thread: Thread, agents: Mappi
             raise NotLoaded
         actual = hidden_state.cleared(inherited, own.state, _pointers(rules[name] for name in earlier))
     state = hidden_state.restored(launch.state[0]["value"] if launch.state else inherited, actual, pointers)
-    is_known = not (tree.has_state and request.branched) and jsontext.same(state, inherited)
-    launch.state = [] if is_known else [{"op": "replace", "path": "", "value": state}]
+    launch.state = patch_to(state, inherited, tree.has_state and request.branched)
 
 
 def _pointers(rules: Iterable[Hidden]) -> set[hidden_state.Pointer]:
