@@ -18,25 +18,26 @@ export interface RunStarted {
   namespace: string[];
 }
 
+export interface Usage {
+  input?: number;
+  output?: number;
+  cached?: number;
+  reasoning?: number;
+}
+
 export interface RunRetrying {
   type: "run.retrying";
   attempt: number;
   backend?: string;
   reason?: string;
   discarded?: string[];
+  usage?: Usage;
   seq?: number;
   time: number;
   threadId: string;
   runId: string;
   channel: "lifecycle";
   namespace: string[];
-}
-
-export interface Usage {
-  input?: number;
-  output?: number;
-  cached?: number;
-  reasoning?: number;
 }
 
 export interface RunError {

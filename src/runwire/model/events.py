@@ -103,6 +103,7 @@ class RunRetrying(RunEvent, tag="run.retrying"):
     backend: str | None = None
     reason: str | None = None
     discarded: tuple[str, ...] = ()  # the dead attempt's messages, for readers whose selector hides them
+    usage: Usage | None = None  # with `backend`: the run's, up to the switch
 
 
 class RunFinished(RunEvent, tag="run.finished"):

@@ -14,6 +14,7 @@ from runwire.backends.adapter import Adapter
 from runwire.backends.settings import Sampling
 from runwire.model import jsontext
 from runwire.model.errors import Problem
+from runwire.model.price import Price
 from runwire.model.request import Caller, Context, Request, Rule, Tool, context_list, rule_for
 from runwire.policy.credentials import login_of
 from runwire.policy.masker import Masker
@@ -31,6 +32,8 @@ class Backend:
     name: str
     adapter: Adapter
     weight: float = 1  # with 0, no thread draws it
+    price: Price | None = None
+    side_effects: bool = True  # whether calling it may do more than answer
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import sys
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,10 +14,10 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from runwire.backends import registry
-from runwire.backends.adapter import Adapter
 from runwire.backends.remote import Remote
 from runwire.backends.settings import ConfigError, Seconds, imported, nearest, read, secret
 from runwire.backends.webhook import Webhook
+from runwire.model.price import Price
 from runwire.runtime.agent import Agent, Backend
 from runwire.runtime.limits import Limits
 from runwire.runtime.notices import Listener
@@ -35,6 +36,13 @@ class NoticeSettings(Struct, forbid_unknown_fields=True):
 class AdapterSettings(Struct, forbid_unknown_fields=True):
     adapter: str
     options: dict[str, Any] = {}
+
+
+class Terms(Struct):
+    """The keys of a backend's table that are not its adapter's."""
+
+    price: Price | None = None
+    side_effects: bool | None = None
 
 
 class Config(Struct, forbid_unknown_fields=True):
@@ -94,7 +102,7 @@ def origin_of(text: str) -> str:
 def build_agents(config: Config) -> list[Agent]:
     if not config.backends:
         raise ConfigError("there is no backend. Add a [backends.NAME] table, or pass --upstream and --dialect.")
-    adapters = {name: _adapter(name, settings) for name, settings in config.backends.items()}
+    adapters = {name: build_backend(name, table) for name, table in config.backends.items()}
     agents = []
     for name, settings in (config.agents or {"default": AgentSettings()}).items():
         where = f"agents.{name}.backends"
@@ -104,7 +112,7 @@ def build_agents(config: Config) -> list[Agent]:
                 raise ConfigError(f"{where}: there is no backend {backend!r}. {nearest(backend, adapters)}")
         if not any(weights.values()):
             raise ConfigError(f"{where}: say which backend to use, as in backends = {{ {next(iter(adapters))} = 1 }}.")
-        backends = [Backend(backend, adapters[backend], weight) for backend, weight in weights.items()]
+        backends = [replace(adapters[backend], weight=weight) for backend, weight in weights.items()]
         with within(f"agents.{name}"):
             agents.append(make_agent(name, settings, backends, [_catalog(path) for path in settings.a2ui_catalogs]))
     return agents
@@ -135,12 +143,25 @@ def build_listeners(settings: NoticeSettings, hook: Listener | None) -> list[Lis
         return listeners
 
 
-def _adapter(name: str, table: dict[str, Any]) -> Adapter:
+def prices_of(config: Config) -> dict[str, Price]:
+    """By backend. It needs no key, and imports nothing."""
+    return {name: price for name, table in config.backends.items() if (price := _terms(name, table).price)}
+
+
+def build_backend(name: str, table: dict[str, Any]) -> Backend:
+    terms, table = _terms(name, table), {k: v for k, v in table.items() if k not in Terms.__struct_fields__}
     with within(f"backends.{name}"):
-        if "adapter" not in table:
-            return Remote(**table)
-        settings = read(table, AdapterSettings)
-        return registry.load(settings.adapter, settings.options)
+        if "adapter" in table:
+            settings = read(table, AdapterSettings)
+            adapter = registry.load(settings.adapter, settings.options)
+        else:
+            adapter = Remote(**table)
+    side_effects = getattr(adapter, "side_effects", True) if terms.side_effects is None else terms.side_effects
+    return Backend(name, adapter, price=terms.price, side_effects=side_effects)
+
+
+def _terms(name: str, table: dict[str, Any]) -> Terms:
+    return read(table, Terms, f"backends.{name}")
 
 
 @contextmanager
