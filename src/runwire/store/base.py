@@ -9,6 +9,7 @@ from typing import Any, Protocol
 from msgspec import Struct
 
 from runwire.model import jsontext
+from runwire.model.attempts import Attempt
 from runwire.model.errors import Problem
 from runwire.model.events import InterruptRaised, InterruptResolved, Sharing, ThreadUpdated
 from runwire.model.snapshot import Mark, Snapshot
@@ -183,6 +184,7 @@ class Commit:
     snapshots: list[tuple[str, Snapshot]] = field(default_factory=list)  # with the thread's id
     notices: list[Notice] = field(default_factory=list)  # new, or put off
     delivered: list[Notice] = field(default_factory=list)
+    attempts: list[Attempt] = field(default_factory=list)  # that have begun or ended
 
 
 class Store(Protocol):

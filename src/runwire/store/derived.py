@@ -1,6 +1,7 @@
 """What a store keeps beside the events in order to find things. All of it follows from them."""
 
 from runwire.model import events as ev
+from runwire.model.attempts import Attempts
 from runwire.model.events import Event
 from runwire.model.request import Caller
 from runwire.model.snapshot import Snapshot
@@ -11,9 +12,12 @@ _NOTED = {ev.RunStarted, ev.RunFinished, ev.InterruptRaised, ev.InterruptResolve
 _TITLE = 80  # characters
 
 
-def derive(events: list[Event], commit: Commit, *, notices: bool = False) -> None:
-    """Add what follows from one thread's next events."""
-    head = None
+def derive(events: list[Event], commit: Commit, attempts: Attempts, *, notices: bool = False) -> None:
+    """Add what follows from one thread's next events. `attempts` has been fed those before them."""
+    head, under_way = None, attempts.current
+    commit.attempts += attempts.feed(events)
+    if attempts.current is not under_way and attempts.current:
+        commit.attempts.append(attempts.current)
     for event in events:
         if type(event) not in _NOTED:
             continue

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterable
 from typing import TYPE_CHECKING
 
+from runwire.model.attempts import Attempts
 from runwire.model.events import Event
 from runwire.model.payloads import inline
 from runwire.store import payloads
@@ -107,7 +108,7 @@ class Import:
 async def _put(events: list[Event], commit: Commit) -> None:
     def pack() -> None:
         commit.segments += segments_of(stored)
-        derive(events, commit)
+        derive(events, commit, Attempts())
         commit.heads[-1].seq = events[-1].seq
         commit.snapshots += [(events[0].thread_id, snapshot) for snapshot in snapshots_of(events)]
 

@@ -5,6 +5,7 @@ a few seconds old, and then move into a chunk as part of a later commit. Reads n
 """
 
 import asyncio
+import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from itertools import islice
 from time import monotonic
@@ -12,11 +13,13 @@ from time import monotonic
 import msgspec
 from msgspec import Struct
 
+from runwire.model.attempts import Attempt, Attempts
 from runwire.model.events import EVENT, Event, encode_lines
 from runwire.model.snapshot import Snapshot
 from runwire.store import payloads
 from runwire.store.base import PAGE_BYTES, Chunk, Commit, Filter, Head, Segment, Store, check_readable, erased, missing
 from runwire.store.derived import derive
+from runwire.store.following import begins_in_mid_run, caught_up
 from runwire.store.importing import commits_of
 from runwire.store.segments import unpacked
 
@@ -42,8 +45,10 @@ class Log:
     def __init__(self, store: Store) -> None:
         self.store = store
         self.on_notices: Callable[[], None] | None = None  # if set, runs' endings are queued to be announced
+        self.on_attempts: Callable[[list[Attempt]], None] | None = None  # told of those that a commit has ended
         self.borrowed: dict[str, Chunk] = {}  # copies of other nodes' tails
         self._snapshots: dict[str, Snapshot] = {}  # for each thread's next append
+        self._attempts: dict[str, Attempts] = {}  # of the threads that have a run under way
         self._tails: dict[str, _Tail] = {}  # oldest first
         self._pressing: set[str] = set()  # the tails that the next commit moves
         self._journal_id = 0
@@ -67,8 +72,14 @@ class Log:
         encoded = [encode_lines(events) for events in batches.values()]
         if any(map(payloads.may_need_setting_apart, encoded)):
             encoded = [encode_lines(await payloads.set_apart(events, commit)) for events in batches.values()]
-        for events in batches.values():
-            derive(events, commit, notices=notices)
+        followed = {}  # they are put back only after the commit, since one that fails is repeated
+        for thread_id, events in batches.items():
+            attempts = self._attempts.pop(thread_id, None)
+            if attempts is None:
+                attempts = await caught_up(self, thread_id, events[0].seq) if begins_in_mid_run(events) else Attempts()
+            derive(events, commit, attempts, notices=notices)
+            if attempts.current:
+                followed[thread_id] = attempts
         for head in commit.heads:
             head.seq = batches[head.id][-1].seq
         commit.snapshots = [item for item in self._snapshots.items() if item[0] in batches]
@@ -77,6 +88,7 @@ class Log:
             commit.journal = journal_id, b"".join(encoded)
             await self._commit(commit, self._due())
             self._journal_id, self._appended = journal_id, monotonic()
+            self._attempts |= followed
             due = self._appended + TAIL_SECONDS
             for (thread_id, events), lines in zip(batches.items(), encoded, strict=True):
                 tail = self._tails.get(thread_id)
@@ -92,6 +104,11 @@ class Log:
             self.keep(thread_id, None)
         if commit.notices and self.on_notices:
             self.on_notices()
+        if self.on_attempts and (ended := [attempt for attempt in commit.attempts if attempt.ended_at is not None]):
+            try:
+                self.on_attempts(ended)
+            except Exception:  # or the commit would be taken for failed
+                logging.getLogger("runwire").exception("The attempts that have ended could not be counted.")
 
     def keep(self, thread_id: str, snapshot: Snapshot | None) -> None:
         """It is stored with the start of the run that follows it."""
@@ -115,7 +132,7 @@ class Log:
         """The journal is now another node's to drain."""
         async with self._writing:
             self.borrowed |= {thread_id: tail.chunk for thread_id, tail in self._tails.items()}
-            self._tails, self._pressing, self._snapshots = {}, set(), {}
+            self._tails, self._pressing, self._snapshots, self._attempts = {}, set(), {}, {}
 
     async def add_threads(self, threads: Iterable[list[Event]]) -> None:
         """Store whole new threads, all or none."""
@@ -194,6 +211,8 @@ class Log:
         async with self._writing:
             await self._commit(Commit(), list(self._tails))  # any journal row may hold some of them
             await self.store.erase(thread_ids)
+        for thread_id in thread_ids:
+            self._attempts.pop(thread_id, None)
         unpacked.cache_clear()
 
     async def move_pressing(self) -> None:
