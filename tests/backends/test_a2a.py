@@ -305,7 +305,9 @@ async def elsewhere(run):
 
 
 async def test_it_is_told_of_another_backends_turns(host, agent):
-    client = await host(Agent(Remote(dialect="a2a", url=agent.url), other_backends={"b": elsewhere}))
+    client = await host(
+        Agent({"default": Remote(dialect="a2a", url=agent.url), "b": elsewhere}, client_backends=["default", "b"])
+    )
     for backend in (None, "b", None, None):
         await client.run("plain", backend=backend)
     first, back, more = agent.heard

@@ -126,7 +126,12 @@ async def test_another_backends_turns_stay_with_it(host):
     async def elsewhere(run):
         return "Elsewhere"
 
-    outer = await host(Agent(Remote(dialect="runwire", url=(await host(echo)).url), other_backends={"b": elsewhere}))
+    outer = await host(
+        Agent(
+            {"default": Remote(dialect="runwire", url=(await host(echo)).url), "b": elsewhere},
+            client_backends=["default", "b"],
+        )
+    )
     for words, backend in (("one", None), ("two", "b"), ("three", None), ("four", None)):
         await outer.run(words, backend=backend)
     missed = "<earlier_conversation>\nUser: two\n\nAssistant: Elsewhere\n</earlier_conversation>"

@@ -198,7 +198,7 @@ async def test_it_never_answers_without_another_backends_turns(host, upstream, n
 
     options = {"request": {"q": "{{input}}", "id": "{{" + name + "}}"}}
     backend = mapped(upstream.url, [{"remember": {"id": "{{id}}"}}, *TOKENS], options)
-    client = await host(Agent(backend, other_backends={"b": elsewhere}))
+    client = await host(Agent({"default": backend, "b": elsewhere}, client_backends=["default", "b"]))
     upstream.answer(sse({"id": "first"}, {"t": "A"}), sse({"id": "second"}, {"t": "B"}))
     await client.run("one")
     await client.run("two", backend="b")

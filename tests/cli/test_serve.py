@@ -1,10 +1,7 @@
 """`serve`, `demo` and the configuration file."""
 
-from collections import Counter
-
 import pytest
 
-from runwire.runtime.agent import Agent, Backend
 from tests.support.ag_ui import shown, user
 from tests.support.gateway import Gateway, command, text_of
 from tests.support.streams import chat_answer
@@ -89,13 +86,6 @@ def test_a_mistake_in_the_file_is_named(tmp_path, text, words):
     done = command("serve", "--port", "0", cwd=tmp_path)
     assert (done.returncode, words in done.stderr) == (1, True), done.stderr
     assert not (tmp_path / "runwire.db").exists()
-
-
-def test_weights_split_threads_and_each_keeps_its_draw():
-    agent = Agent("a", [Backend("main", None, 9), Backend("next", None, 1)])
-    draws = [agent.choose(f"t{n}", None, None).name for n in range(2000)]
-    assert 150 < Counter(draws)["next"] < 250
-    assert draws == [agent.choose(f"t{n}", None, None).name for n in range(2000)]
 
 
 async def test_the_demo_answers_and_leaves_nothing_behind(tmp_path, open_page):

@@ -213,7 +213,7 @@ async def test_a_graph_keeps_its_state_over_a_turn_of_another_backend(request, h
     chat = LangGraph(graphs.chat(checkpointer=InMemorySaver()), **options)
     if where == "server":
         chat = Remote(dialect="langgraph", url=request.getfixturevalue("server"), model="chat", options=options)
-    client = await host(Agent(chat, other_backends={"other": other}))
+    client = await host(Agent({"default": chat, "other": other}, client_backends=["default", "other"]))
     for n in "123":
         await client.run(n, runId=n)
     await client.settled(await client.retry("3", backend="other"))

@@ -76,7 +76,7 @@ async def test_answers_go_only_to_the_backend_that_asked(host):
         async def generate(self, request, writer):
             writer.text(f"{request.answers} {request.branched}")
 
-    client = await host(Agent(Asker(q={}), other_backends={"b": Other()}))
+    client = await host(Agent({"default": Asker(q={}), "b": Other()}, client_backends=["default", "b"]))
     await client.run(runId="asking")
     view = await client.settled(await client.answer("q", "Oslo"))
     assert_problem(await client.retry(view["runs"][-1]["id"], backend="b"), 409, "backend_did_not_ask")

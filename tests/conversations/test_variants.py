@@ -48,7 +48,12 @@ async def test_a_retry_needs_no_body_and_can_be_repeated_safely(host, upstream):
 
 async def test_another_backend_answers_a_retry_and_the_rest_of_its_turn(host, upstream):
     upstream.answer(chat_answer("A"), calling(("c", "book", {})), chat_answer("B"))
-    client = await host(Agent(model(upstream, "small"), other_backends={"strong": model(upstream, "large")}))
+    client = await host(
+        Agent(
+            {"default": model(upstream, "small"), "strong": model(upstream, "large")},
+            client_backends=["default", "strong"],
+        )
+    )
     await client.run(runId="r")
     await client.settled(await client.retry("r", backend="strong"))
     await client.run([result("c")])
@@ -69,7 +74,7 @@ class Counter:
 
 
 async def test_state_and_what_a_backend_remembers_follow_the_branch(host):
-    client = await host(Agent(Counter("a"), other_backends={"b": Counter("b")}))
+    client = await host(Agent({"default": Counter("a"), "b": Counter("b")}, client_backends=["default", "b"]))
     await client.run(runId="r1")
     await client.run(runId="r2", state={"n": 10})
     view = await client.settled(await client.retry("r2", runId="r3"))

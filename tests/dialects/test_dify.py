@@ -307,7 +307,9 @@ async def test_it_is_told_of_another_backends_turns(host, upstream):
     async def elsewhere(run):
         return "Elsewhere"
 
-    client = await host(Agent(Remote(dialect="dify", url=upstream.url), other_backends={"b": elsewhere}))
+    client = await host(
+        Agent({"default": Remote(dialect="dify", url=upstream.url), "b": elsewhere}, client_backends=["default", "b"])
+    )
     upstream.answer(answer("Hello"))
     for backend in (None, "b", None, None):
         await client.run(backend=backend)

@@ -40,7 +40,12 @@ async def test_what_reaches_the_upstream(tmp_path, upstream, cleanup):
     }
     upstream.answer(chat_answer("ok"))
     model, other = (Remote(dialect="openai-chat", url=to.url, model="m") for to in (upstream, elsewhere))
-    agent = Agent(model, instructions="Be kind.", client_params=[], other_backends={"other": other})
+    agent = Agent(
+        {"default": model, "other": other},
+        instructions="Be kind.",
+        client_params=[],
+        client_backends=["default", "other"],
+    )
     server = await cleanup.enter_async_context(served(agent, tmp_path))
     await server.run("c", runId="r")
     for path, body in starts.items():

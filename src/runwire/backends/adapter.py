@@ -18,7 +18,8 @@ class Adapter(Protocol):
     - `send_answer(request, question)`: hears of an answer that starts no run yet, as other questions are open.
     - `close()`: releases connections, at shutdown.
 
-    One that sets `obeys_rules` promises to ask `request.rule(name)` before it runs a tool.
+    One that sets `obeys_rules` promises to ask `request.rule(name)` before it runs a tool. For routing, it may set
+    `side_effects` to False, and `takes_history` to "text" or "none" if it cannot use all of `request.history`.
     """
 
     async def generate(self, request: Request, writer: Writer) -> None:

@@ -63,7 +63,8 @@ class Exchange:
                 await self._follow(built, reader)
                 return
             except RunFailure as failure:
-                if not ((failure.unsent or self._may_repeat(writer, reader)) and backoff.allows(failure)):
+                repeats = (failure.unsent or self._may_repeat(writer, reader)) and backoff.allows(failure)
+                if not repeats or (writer.ledger.has_spare and writer.ledger.has_spare(failure)):
                     for asked in self._request.answers if failure.unsent else ():
                         if call := writer.open_calls.get(asked.tool_call_id or ""):
                             call.end("cancelled", NOT_SENT)

@@ -34,6 +34,7 @@ class Remote:
         if dialect.needs_model and not given.model:
             raise ConfigError(f"the {dialect.name} dialect needs a model. Set `model`, or pass --model.")
         self.obeys_rules = dialect.is_model  # it runs no tool that a rule could name
+        self.takes_history = dialect.takes_history(reading.options)
         self.side_effects = not dialect.is_model
         to = Addressee(given, dialect)
         http = Http(given, to.base, dialect.is_model)

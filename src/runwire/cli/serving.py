@@ -52,11 +52,12 @@ def serve(
         else:
             flags = {"dialect": dialect, "url": upstream, "model": model, "api_key_env": api_key_env}
             settings = Config(backends={"default": flags})
-        settings.origins += map(configuration.origin_of, origins)
-        wire = Runwire(identify=UNSET if settings.auth else None, config=settings, store=store)
+        source = path if upstream is None else settings
+        wire = Runwire(identify=UNSET if settings.auth else None, config=source, store=store, origins=origins)
     except ConfigError as error:
         message = f"{path}: {error}" if upstream is None else re.sub(r"^backends\.default[.:] ?", "", str(error))
         raise click.ClickException(message) from None
+    settings = wire.config
     settings.host = host or settings.host
     settings.port = settings.port if port is None else port
     settings.workers = workers or settings.workers

@@ -13,7 +13,7 @@ from runwire.dialects.prompt import Piece, Prompt, Turn, prepare
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.events import FeedbackGiven
-from runwire.model.request import Request
+from runwire.model.request import HistoryForm, Request
 from runwire.model.view import Interrupt
 from runwire.model.writer import Writer
 
@@ -136,6 +136,7 @@ class Dialect:
     numbering: Numbering = "auto"
     is_model: bool = False  # a call has no side effects, so it may be repeated
     needs_model: bool = False
+    takes_history: Callable[[Any], HistoryForm] = lambda options: "whole"
     # The rest may give None for "cannot". They find what the decoder kept in `request.memo`.
     # `rejoin` asks for the stream after the record with the given id, or with None, from its start.
     rejoin: Callable[[Request, Target, str | None], HttpRequest | None] | None = None

@@ -10,6 +10,7 @@ from runwire.model.events import Event, InterruptRaised, Namespace, Usage
 from runwire.model.outbox import Outbox
 from runwire.model.patches import Patcher
 from runwire.model.surfaces import Surfaces
+from runwire.model.takeover import Takeover
 from runwire.model.view import View
 
 if TYPE_CHECKING:
@@ -54,6 +55,11 @@ class Ledger:
         self.surfaces = Surfaces(history.surfaces, catalogs, history.messages) if history else Surfaces(None, catalogs)
         self.patcher = Patcher()
         self.withdrawals = 0
+        self.messages: list[str] = []  # all that were begun
+        self.attempt = 1
+        self.attempts_before = 0  # on other backends
+        self.takeover: Takeover | None = None  # from one of those
+        self.has_spare: Callable[[RunFailure], bool] | None = None  # whether another backend would take over
         self.scrubbers: list[Callable[[str], str]] = []  # each takes credentials out of a failure's cause
         self.memos: defaultdict[str, dict[str, Any]] = defaultdict(dict)
         self.unsaved: defaultdict[str, dict[str, Any]] = defaultdict(dict)  # rides on the next event
@@ -63,7 +69,8 @@ class Ledger:
         if self.unsaved and not getattr(event, "transient", False):
             unsaved, self.unsaved = self.unsaved, defaultdict(dict)
             event.private = (event.private or {}) | {"memo": dict(unsaved)}
-        self.outbox.put(event)
+        if not (self.takeover and self.takeover.holds(event)):
+            self.outbox.put(event)
 
     def scrubbed(self, text: str) -> str:
         for scrub in self.scrubbers:

@@ -112,6 +112,7 @@ class MessageWriter:
     def begin_message(self, role: Role, id: str, parent: str | None = None, private: Private | None = None) -> str:
         self.emit(ev.MessageStarted(id, role, parent or self.scope.previous, private=private))
         self.message_id, self.scope.lanes[self] = id, None
+        self.ledger.messages.append(id)
         if self.written is not None:
             self.written.append(id)
         return id
@@ -137,7 +138,8 @@ class MessageWriter:
 
     def retry(self, attempt: int, reason: str) -> None:
         """Another attempt follows. What this one wrote stands until that one has something to put in its place."""
-        retrying = ev.RunRetrying(attempt, reason=reason)
+        self.ledger.attempt = self.ledger.attempts_before + attempt
+        retrying = ev.RunRetrying(self.ledger.attempt, reason=reason)
         self.reason = self._flow = None
         if self.message_id:
             self._takeover = retrying

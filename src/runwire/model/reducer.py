@@ -120,6 +120,13 @@ class Reducer:
         states.rebuild()
         return states.get(namespace, {})
 
+    def memos_of(self, backend: str) -> Memos:
+        """As it finds them when it begins on a run: a checkpoint is good for one."""
+        memos = self._memos.setdefault(backend, Memos(dict))
+        for memo in memos.values():
+            memo.pop("checkpoint", None)
+        return memos
+
     def inherit(self, retry: ev.RunStarted) -> None:
         """The events that a retry inherits end here, and with them whatever they had left open."""
         self._discarded.update(retry.discarded)
@@ -215,7 +222,8 @@ class Reducer:
             case ev.RunStarted():
                 self._start_run(event)
             case ev.RunRetrying() if run := self._runs.get(event.run_id):
-                run.backend = event.backend or run.backend
+                if event.backend:
+                    run.backend, self.memos = event.backend, self.memos_of(event.backend)
                 self._discarded.update(event.discarded)
             case ev.RunFinished() if run := self._runs.get(event.run_id):
                 run.status, run.finished_at = event.status, event.time
@@ -249,9 +257,7 @@ class Reducer:
                 interrupt.answer, interrupt.by, interrupt.expired = event.answer, event.by, event.expired
 
     def _start_run(self, event: ev.RunStarted) -> None:
-        self.memos = self._memos.setdefault(event.backend or "", Memos(dict))
-        for memo in self.memos.values():
-            memo.pop("checkpoint", None)
+        self.memos = self.memos_of(event.backend or "")
         self.inherit(event)
         self._began, last = event.seq, next(reversed(self._runs.values()), None)
         if event.retry_of and last and last.parent_run_id == event.parent_run_id:  # it takes its original's place

@@ -19,6 +19,7 @@ IfBusy = Literal["reject", "cancel", "queue"]
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 Title = Annotated[str, Meta(min_length=1, max_length=1000)]
 Rule = Literal["allow", "ask", "deny"]
+HistoryForm = Literal["none", "text", "whole"]  # in which a backend can be given turns that it did not answer
 
 
 class Text(Record, tag_field="kind", tag="text"):

@@ -141,7 +141,8 @@ class Writer(MessageWriter):
         if self.scope.previous in message_ids:
             self.scope.previous = None
         self.ledger.withdrawals += 1
-        retrying = ev.RunRetrying(1 + self.ledger.withdrawals, reason=reason, discarded=tuple(message_ids))
+        attempt = self.ledger.attempts_before + 1 + self.ledger.withdrawals
+        retrying = ev.RunRetrying(attempt, reason=reason, discarded=tuple(message_ids))
         retrying.private = {"relayed": True}  # a replay of the backend's stream makes it again
         self.ledger.put(retrying, ())
 
@@ -234,29 +235,43 @@ class Writer(MessageWriter):
     def fail(self, failure: RunFailure) -> None:
         self._end("failed", failure)
 
-    def _end(self, status: RunEnding, failure: RunFailure | None = None) -> None:
+    def give_up(self, *, discard: bool) -> None:
+        """Close all that this attempt has open, but not its run, which goes on with another writer."""
+        self._close("failed", discard)
+        self.scope.ended = True
+        self.ledger.scopes.clear()
+
+    def put_state_back(self, state: Any) -> None:
+        if not jsontext.same(self.state, state):
+            self._log_state([{"op": "replace", "path": "", "value": state}], state)
+
+    def _close(self, status: RunEnding, discard: bool) -> None:
         scope, ledger = self.scope, self.ledger
-        if scope.ended:
-            return
         cut: ev.MessageEnding | None = status if status in ("failed", "cancelled") else None
         for call in self._calls_below() if cut else ():
             if call.began:
                 call.end("failure" if cut == "failed" else "cancelled", CUT_SHORT)
         for child in list(scope.children.values()):
-            child._end("interrupted" if status == "interrupted" else "cancelled" if cut else "complete")
+            child._end("interrupted" if status == "interrupted" else "cancelled" if cut else "complete", None, discard)
         for lane in list(scope.lanes):
-            lane.end_message(status=cut or "complete")
+            lane.end_message(status=cut or "complete", discarded=discard)
         self._close_calls(cut is not None)
         for name in scope.steps[::-1]:
             self.end_step(name)
+        for asked in ledger.questions if cut and not self.namespace else ():
+            ledger.put(ev.InterruptResolved(asked.interrupt_id, unanswered=True), asked.namespace)
+
+    def _end(self, status: RunEnding, failure: RunFailure | None = None, discard: bool = False) -> None:
+        scope, ledger = self.scope, self.ledger
+        if scope.ended:
+            return
+        self._close(status, discard)
         error = ev.Error(failure.code, failure.message, failure.retryable) if failure else None
         cause = {"cause": ledger.scrubbed(failure.cause)} if failure and failure.cause else {}
         if self.namespace:
             self.emit(ev.SubagentFinished(status, error, private=cause or None))
             del ledger.scopes[self.namespace[:-1]].children[self.namespace]
         else:
-            for asked in ledger.questions if cut else ():
-                ledger.put(ev.InterruptResolved(asked.interrupt_id, unanswered=True), asked.namespace)
             finish = self._finish(status)
             private = cause | ({"finish": self.backend_reason} if self.backend_reason not in (None, finish) else {})
             self.emit(ev.RunFinished(status, finish, ledger.usage(), error, private=private or None))

@@ -1,7 +1,5 @@
 """An agent: what a client addresses, and the backends behind it."""
 
-import hashlib
-import math
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,6 +19,7 @@ from runwire.policy.masker import Masker
 from runwire.policy.masks import DEFAULT
 from runwire.policy.policy import Policy
 from runwire.policy.visibility import Hidden, fits, strictest
+from runwire.runtime.breaker import Breaker
 from runwire.runtime.budget import Budget
 from runwire.runtime.hooks import guarded
 
@@ -34,6 +33,26 @@ class Backend:
     weight: float = 1  # with 0, no thread draws it
     price: Price | None = None
     side_effects: bool = True  # whether calling it may do more than answer
+    breaker: Breaker = field(default_factory=Breaker)  # shared by the agents that use it
+
+
+@dataclass(frozen=True)
+class Route:
+    """Other weights for some callers. A condition that is empty holds for all."""
+
+    weights: dict[str, float]
+    tenants: frozenset[str] = frozenset()
+    users: frozenset[str] = frozenset()
+    roles: frozenset[str] = frozenset()
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def fits(self, caller: Caller) -> bool:
+        return (
+            (not self.tenants or caller.tenant in self.tenants)
+            and (not self.users or caller.user in self.users)
+            and (not self.roles or not self.roles.isdisjoint(caller.roles))
+            and all(caller.headers.get(name) == value for name, value in self.headers.items())
+        )
 
 
 @dataclass(frozen=True)
@@ -62,6 +81,8 @@ class Agent:
     only_tenants: list[str] | None = None
     client_backends: list[str] = field(default_factory=list)
     policy: Policy = field(default_factory=Policy)
+    routes: list[Route] = field(default_factory=list)
+    fallback: list[str] = field(default_factory=list)
 
     def admits(self, caller: Caller) -> bool:
         has_role = self.only_roles is None or any(role in self.only_roles for role in caller.roles)
@@ -79,17 +100,18 @@ class Agent:
         """What its own rules hide, or any role's."""
         return self._with_client_tools(strictest([role.hidden for role in (self.anyone, *self.roles.values())]))
 
-    def choose(self, thread_id: str, wanted: str | None, earlier: str | None) -> Backend:
-        """The one that the client names, or else the one whose turn this is, or else the thread's."""
-        by_name = {backend.name: backend for backend in self.backends}
-        if wanted is not None and wanted not in self.client_backends:
-            allowed = ", ".join(self.client_backends) or "none"
-            detail = f"The agent {self.name!r} does not let clients choose {wanted!r}. It allows: {allowed}."
-            raise Problem(400, "unknown_backend", detail)
-        return by_name.get(wanted or earlier or "") or self._drawn(thread_id)
+    @property
+    def visibility(self) -> object:
+        """All that decides what its threads' readers see."""
+        hidden = [(name, role.hidden) for name, role in self.roles.items()]
+        return self.hidden_from_any, self.anyone.hidden, hidden, self.only_roles, self.only_tenants
+
+    def backend_named(self, name: str | None) -> Backend | None:
+        return next((backend for backend in self.backends if backend.name == name), None)
 
     def adapter_named(self, name: str | None) -> Adapter | None:
-        return next((backend.adapter for backend in self.backends if backend.name == name), None)
+        backend = self.backend_named(name)
+        return backend.adapter if backend else None
 
     def tools_with(self, declared: list[Tool], caller: Caller, backend: Backend) -> list[Tool]:
         """A client cannot redefine a tool of the configuration, nor get round a rule by calling a tool its own."""
@@ -123,15 +145,6 @@ class Agent:
     def _with_client_tools(self, hidden: Hidden) -> Hidden:
         names = tuple(tool.name for tool in self.client_tools) if hidden.spans_runs else ()
         return replace(hidden, client_tools=names) if names else hidden
-
-    def _drawn(self, thread_id: str) -> Backend:
-        """A weighted draw that always comes out the same for one thread (rendezvous hashing)."""
-
-        def score(backend: Backend) -> float:
-            digest = hashlib.blake2b(f"{backend.name} {thread_id}".encode(), digest_size=6).digest()
-            return backend.weight / -math.log((int.from_bytes(digest) + 1) / (2**48 + 1))
-
-        return max(self.backends, key=score)
 
 
 def masker_for(agents: Mapping[str, Agent], name: str | None, thread_id: str, caller: Caller) -> Masker:

@@ -4,12 +4,14 @@ import asyncio
 import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 from msgspec.structs import replace
 
 from runwire.model import jsontext
 from runwire.model.errors import Problem, RunFailure
+from runwire.model.events import RunStarted
 from runwire.model.inputs import write_inputs
 from runwire.model.reducer import Reducer
 from runwire.model.request import Context, Request, Start
@@ -20,11 +22,15 @@ from runwire.policy.masker import Masker
 from runwire.runtime import calls
 from runwire.runtime.agent import Agent, Backend, agent_named
 from runwire.runtime.committer import Committer, LiveOutbox
+from runwire.runtime.fallback import Fallback
+from runwire.runtime.loader import Loader
 from runwire.runtime.plan import Plan
-from runwire.runtime.recorded import add_context, brief, record, request_of
+from runwire.runtime.recorded import brief, record, request_of
+from runwire.runtime.routing import Past, named, routed
 from runwire.runtime.run import ActiveRun
 from runwire.runtime.screening import ScreenedOutbox
 from runwire.runtime.thread import Thread
+from runwire.store.log import Log
 
 Work = Callable[[], Awaitable[None]]
 
@@ -40,6 +46,8 @@ class Launch:
     done: calls.Done
     state: list[dict[str, Any]]  # the patch with which it starts
     instructions: str | None  # the client's
+    spares: list[Backend]
+    unfit: list[str]  # the fallbacks that cannot be given its history
     is_blocked: bool = False  # by a filter, for its input
 
     def begin(self, committer: Committer, thread: Thread, tree: Tree) -> tuple[ActiveRun, Work]:
@@ -61,7 +69,7 @@ class Launch:
             masker.use(policy.masks)
             calls.take_up_calls(writer, answers, self.done)
             write_inputs(writer, plan.inputs, set(writer.open_calls) if is_held else {a.tool_call_id for a in answers})
-            outbox.seal_input(resumable=hasattr(adapter, "resume"))
+            outbox.seal_input(resumable=any(hasattr(each.adapter, "resume") for each in (self.backend, *self.spares)))
         except RunFailure as failure:
             outbox.take()
             raise Problem(400, "invalid_request", failure.message) from None
@@ -73,7 +81,7 @@ class Launch:
             return run, lambda: _end_as_filtered(writer)
         if answers and all(asked.is_rules for asked in answers) and writer.client_calls:
             return run, _leave_to_the_client
-        return run, lambda: self._generate(run)
+        return run, lambda: self._generate(run, committer.log)
 
     def _mask_request(self, thread: Thread) -> Masker:
         """The backend gets a client's words as the log has them, and the operator's own as they are."""
@@ -86,17 +94,25 @@ class Launch:
         started.private = record(request) | (started.private or {}) or None
         return masker
 
-    async def _generate(self, run: ActiveRun) -> None:
+    async def _generate(self, run: ActiveRun, log: Log) -> None:
         """No backend is called before the run's start is on disk, nor while it is still being told to stop the last."""
-        await run.outbox.history()
-        brief(run.request, run.writer, self.plan.history, self.plan.started)
-        add_context(run.request, run.writer, await self.agent.context_for(run.request))
-        if earlier := run.outbox.thread.winding_down:
+        history, thread = self.plan.history, run.outbox.thread
+        input_end = (await run.outbox.history()).seq
+
+        async def as_asked() -> Reducer:
+            if history.view().seq == input_end:  # unless an agent has had its own output folded in
+                return history
+            loader = Loader(log, thread, at=input_end, turns=self.plan.started.kept_turns or inf)
+            return await loader.ask(lambda tree: tree.fold(tree.branch(run.id)))
+
+        brief(run.request, run.writer, history, self.plan.started)
+        context = await self.agent.context_for(run.request)
+        if earlier := thread.winding_down:
             await asyncio.wait([earlier], timeout=10)
-            run.outbox.thread.winding_down = None
-        adapter = self.backend.adapter
-        generate = getattr(adapter, "retry", None) if self.plan.started.retry_of else None
-        await (generate or adapter.generate)(run.request, run.writer)
+            thread.winding_down = None
+        await Fallback(self.agent, self.backend, self.spares, self.unfit, self.plan.started, as_asked).generate(
+            run, context
+        )
 
 
 def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -> Launch:
@@ -109,10 +125,13 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
     agent.check_params(start.params)
     if earlier and start.agent is None:
         start = _carried_on(start, request_of(earlier, Reducer()))
-    backend = agent.choose(start.thread_id, start.backend, earlier.backend if earlier else None)
-    switches = started.parent_run_id is not None and tree.start_of(started.parent_run_id).backend != backend.name
+    past, wanted = Past.of(agent, history, plan.inputs), start.backend or _chosen_earlier(earlier, agent)
+    backend = named(agent, wanted) if wanted else routed(agent, start, past)
+    spares = [each for name in agent.fallback if name != backend.name and (each := agent.backend_named(name))]
+    spares = [] if wanted else spares
+    switches = started.parent_run_id is not None and tree.run(started.parent_run_id).backend != backend.name
     asked = [question for question in history.interrupts if question.run_id == started.parent_run_id]
-    if switches and not is_new_turn and not all(question.is_rules for question in asked):
+    if switches and past.is_holders_alone and not all(question.is_rules for question in asked):
         detail = f"{backend.name!r} did not ask these questions. Retry from the user's message, or send a new one."
         raise Problem(409, "backend_did_not_ask", detail)
     request = Request(
@@ -132,9 +151,17 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
     started.kept_turns = agent.budget.kept_turns(history, plan.inputs, whole=tree.base is None)
     done = calls.already_done(tree, started, history) if started.retry_of or not is_new_turn else calls.Done()
     started.agent, started.backend = agent.name, backend.name
-    started.private = {"spent": True} if done.spent or (switches and asked) else None
+    marks = {"spent": done.spent or (switches and asked), "chosen": wanted}
+    started.private = {name: True for name, holds in marks.items() if holds} or None
     state = _first_patch(start, history.state, tree.has_state and request.branched)
-    return Launch(plan, agent, backend, request, done, state, start.instructions)
+    fit, unfit = list(filter(past.suits, spares)), [each.name for each in spares if not past.suits(each)]
+    return Launch(plan, agent, backend, request, done, state, start.instructions, fit, unfit)
+
+
+def _chosen_earlier(earlier: RunStarted | None, agent: Agent) -> str | None:
+    """A client's choice holds for its whole turn, and for that turn's retries."""
+    was_chosen = earlier and "chosen" in (earlier.private or {})
+    return earlier.backend if earlier and was_chosen and earlier.backend in agent.client_backends else None
 
 
 def id_test(outbox: LiveOutbox, tree: Tree) -> Callable[[str], bool]:

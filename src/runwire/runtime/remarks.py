@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from runwire.model import events as ev
 from runwire.model import jsontext
+from runwire.model.attempts import backend_that_wrote
 from runwire.model.errors import Problem, failure_from
 from runwire.model.request import Caller, Labels, Request
 from runwire.model.tree import Tree
@@ -29,17 +30,18 @@ async def give_feedback(runtime: "Runtime", thread_id: str, caller: Caller, feed
     def find(tree: Tree) -> tuple[ev.RunStarted, Request]:
         if (run_id := tree.run_of(feedback.message_id)) is None:
             raise Problem(404, "unknown_message", f"There is no message {feedback.message_id!r} in this thread.")
+        feedback.backend = backend_that_wrote(tree.own_events(run_id), feedback.message_id)
         return tree.starts[run_id], request_of(tree.starts[run_id], tree.fold(tree.branch(run_id)))
 
     async def log() -> tuple[ev.RunStarted, Request]:
         started, request = await runtime.loader(thread, only_folded=True).ask(find)
-        feedback.run_id, feedback.backend, feedback.by = started.run_id, started.backend, caller.user
+        feedback.run_id, feedback.by = started.run_id, caller.user
         await _remark(runtime, thread, feedback, caller)
         return started, replace(request, caller=caller)
 
     thread = await runtime.thread(thread_id, caller)
     started, request = await runtime.threads.alone(thread, log)
-    if send := _backends_method(runtime, started, "send_feedback"):
+    if send := _backends_method(runtime, started.agent, feedback.backend, "send_feedback"):
         runtime.spawn(_reported(send(request, feedback), f"Feedback on run {started.run_id}"))
 
 
@@ -47,7 +49,8 @@ def pass_on_answers(runtime: "Runtime", tree: Tree, planned: Plan, caller: Calle
     """Those that start no run yet. A backend with a deadline of its own must hear that they came in time."""
     given = {event.interrupt_id for event in planned.resolved if not event.unanswered}
     for question in (q for q in planned.history.view().interrupts if q.id in given and not q.is_rules):
-        if send := _backends_method(runtime, started := tree.starts[question.run_id], "send_answer"):
+        started = tree.starts[question.run_id]
+        if send := _backends_method(runtime, started.agent, tree.run(started.run_id).backend, "send_answer"):
             request = replace(request_of(started, planned.history), caller=caller)
             runtime.spawn(_reported(send(request, question), f"The answer to {question.id}"))
 
@@ -137,9 +140,9 @@ async def _append(runtime: "Runtime", thread: Thread, event: ev.Event) -> None:
     await (runtime.committer.committed() if thread.run else runtime.committer.offer(thread, [outbox]))
 
 
-def _backends_method(runtime: "Runtime", started: ev.RunStarted, name: str) -> Any:
-    agent = runtime.agents.get(started.agent or "")
-    return getattr(agent and agent.adapter_named(started.backend), name, None)
+def _backends_method(runtime: "Runtime", agent_name: str | None, backend: str | None, name: str) -> Any:
+    agent = runtime.agents.get(agent_name or "")
+    return getattr(agent and agent.adapter_named(backend), name, None)
 
 
 async def _reported(work: Awaitable[None], what: str) -> None:

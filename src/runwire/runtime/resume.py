@@ -35,7 +35,7 @@ def take_up(
     run_id = grammar.active or ""
     started, branch = tree.starts[run_id], tree.branch(run_id)
     agent, whole = agents.get(started.agent or ""), Reducer(branch)
-    adapter = agent and agent.adapter_named(started.backend)
+    adapter = agent and agent.adapter_named(tree.run(run_id).backend)
     given = agent and not agent.policy.screens_output and (started.private or {}).get("input_events")
     if not (agent and adapter and given and hasattr(adapter, "resume") and "checkpoint" in whole.memos[""]):
         outbox = LiveOutbox(committer, thread, run_id)

@@ -28,8 +28,9 @@ class ActiveRun:
         self.writer = writer
         self.request = request
         self.ended = asyncio.Event()  # its `run.finished` is committed
-        self._adapter = adapter
+        self.adapter = adapter
         self._work: asyncio.Task[None] | None = None
+        self._telling: list[asyncio.Task[None]] = []
         self._detached = False
         self._unread_timeout = unread_timeout
         self._began = self._read_at = monotonic()
@@ -45,15 +46,15 @@ class ActiveRun:
             self.outbox.check_caught_up()
             hold_for_approval(self.writer)
             self.writer.complete()
-            return
         except asyncio.CancelledError:
             self._end(RunFailure("internal_error", "The backend's work was cancelled from within."))
+            self.tell_backend_meanwhile()
         except Exception as error:
             self._end(failure_from(error, f"Run {self.id} of thread {self.outbox.thread_id}"))
+            self.tell_backend_meanwhile()
         finally:
             self._work = None
-        if not self._detached:
-            await self._tell_backend()
+        await asyncio.gather(*self._telling)
 
     def stop(self, failure: RunFailure | None = None) -> None:
         """End it now, as cancelled or failed. What the backend writes from here on is dropped."""
@@ -81,7 +82,7 @@ class ActiveRun:
     def detach(self) -> bool:
         """At shutdown, leave a run that can be taken up again as it is. Returns whether this is one."""
         can_be_resumed = (
-            hasattr(self._adapter, "resume")
+            hasattr(self.adapter, "resume")
             and "checkpoint" in self.request.memo
             and not self.outbox.is_screened
             and not self.outbox.closed
@@ -96,6 +97,17 @@ class ActiveRun:
         if self._work:
             self._work.cancel()
 
+    def report(self, failure: RunFailure, outcome: str) -> None:
+        masked = self.outbox.masking.text  # the log's own filter does not know this run's credentials
+        said = masked(whole(failure.message))
+        cause = f" Cause: {masked(whole(failure.cause))[:300]!r}" if failure.cause else ""
+        logger.warning("Run %s of thread %s %s: %s%s", self.id, self.outbox.thread_id, outcome, said, cause)
+
+    def tell_backend_meanwhile(self) -> None:
+        """That it can stop."""
+        if not self._detached and (cancel := getattr(self.adapter, "cancel", None)):
+            self._telling.append(asyncio.create_task(self._tell(cancel, self.request)))
+
     def _end(self, failure: RunFailure | None) -> None:
         if self.outbox.closed:
             return
@@ -105,16 +117,12 @@ class ActiveRun:
             self.outbox.hurry()
             self.writer.cancel()
         else:
-            masked = self.outbox.masking.text  # the log's own filter does not know this run's credentials
-            said = masked(whole(failure.message))
-            cause = f" Cause: {masked(whole(failure.cause))[:300]!r}" if failure.cause else ""
-            logger.warning("Run %s of thread %s failed: %s%s", self.id, self.outbox.thread_id, said, cause)
+            self.report(failure, "failed")
             self.writer.fail(failure)
 
-    async def _tell_backend(self) -> None:
-        if cancel := getattr(self._adapter, "cancel", None):
-            try:
-                async with asyncio.timeout(_CANCEL_SECONDS):
-                    await cancel(self.request)
-            except Exception as error:
-                logger.info("The backend of run %s was not told to stop: %s", self.id, error)
+    async def _tell(self, cancel: Callable[[Request], Awaitable[None]], request: Request) -> None:
+        try:
+            async with asyncio.timeout(_CANCEL_SECONDS):
+                await cancel(request)
+        except Exception as error:
+            logger.info("The backend of run %s was not told to stop: %s", self.id, error)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from runwire.backends.adapter import Adapter
 from runwire.model import events as ev
 from runwire.model.errors import Problem, RunFailure
 from runwire.model.grammar import Grammar
@@ -35,6 +36,7 @@ from runwire.store.log import Log
 logger = logging.getLogger("runwire")
 
 _LAST_COMMIT_SECONDS = 3
+_STARTING_SECONDS = 30  # for a request that had chosen its backend just before a reload
 
 
 class Runtime:
@@ -50,6 +52,7 @@ class Runtime:
         self.threads = Cluster(self, shared) if shared else Threads(self)
         self.threads.errands[remarks.REMARK] = partial(remarks.take_remark, self)
         self._tasks: set[asyncio.Task[None]] = set()
+        self._replaced: dict[int, Adapter] = {}  # by a reload, and not yet closed
         self._listeners = listeners
         self._notices = Notices(self, listeners) if listeners else None
 
@@ -77,6 +80,16 @@ class Runtime:
     def begin_commits(self) -> None:
         self.committer = Committer(self.log, self.limits, self.threads)
         self.spawn(self.committer.run())
+
+    def reconfigure(self, agents: Iterable[Agent]) -> None:
+        """For runs that start from now on. Those that are active keep what they have."""
+        old, adapters = dict(self.agents), self._adapters()
+        self.agents.clear()
+        self.agents.update({agent.name: agent for agent in agents})
+        self.threads.heed(old, self.agents)
+        if replaced := {key: adapters[key] for key in adapters.keys() - self._adapters().keys()}:
+            self._replaced |= replaced
+            self.spawn(self._close_when_unused(list(replaced)))
 
     def check_ready(self) -> None:
         if self.draining.is_set():
@@ -180,10 +193,7 @@ class Runtime:
         await self.threads.close()
         for task in self._tasks:
             task.cancel()
-        adapters = {id(b.adapter): b.adapter for agent in self.agents.values() for b in agent.backends}
-        for connected in [*adapters.values(), *self._listeners]:
-            if close := getattr(connected, "close", None):
-                await close()
+        await _close([*(self._replaced | self._adapters()).values(), *self._listeners])
         await self.log.store.close()
 
     def activate(self, thread: Thread, run: ActiveRun, work: Work) -> None:
@@ -210,7 +220,17 @@ class Runtime:
             logger.error("Cannot end the active run of thread %s: %s", thread.id, error)
             thread.forget_run()
 
-    async def _wait_for_runs(self, seconds: float) -> None:
+    def _adapters(self) -> dict[int, Adapter]:
+        return {id(backend.adapter): backend.adapter for agent in self.agents.values() for backend in agent.backends}
+
+    async def _close_when_unused(self, keys: list[int]) -> None:
+        await asyncio.sleep(_STARTING_SECONDS)
+        await self._wait_for_runs(None)
+        await asyncio.sleep(_STARTING_SECONDS)  # the last may still be telling its backend to stop
+        unused = (self._replaced.keys() & keys) - self._adapters().keys()
+        await _close([self._replaced.pop(key) for key in unused])
+
+    async def _wait_for_runs(self, seconds: float | None) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
                 for run in self._active_runs():
@@ -232,3 +252,9 @@ class Runtime:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+
+
+async def _close(connected: list[object]) -> None:
+    for each in connected:
+        if close := getattr(each, "close", None):
+            await close()

@@ -1,13 +1,15 @@
 """The threads that are in use, in a process that owns them all. `cluster/` extends it for one among many."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
 
 from runwire.model.errors import Problem
 from runwire.model.events import Event, now_ms
+from runwire.policy.visibility import NOTHING
+from runwire.runtime.agent import Agent
 from runwire.runtime.recorded import recorded_rules
 from runwire.runtime.thread import Moved, Thread
 
@@ -57,7 +59,17 @@ class Threads:
 
     async def learn_retired(self, thread: Thread, agents: list[str]) -> None:
         if self.runtime.serves and (gone := set(agents).difference(self.runtime.agents)):
-            thread.retired = await recorded_rules(self.runtime.log, thread.id, gone)
+            thread.retired |= await recorded_rules(self.runtime.log, thread.id, gone)
+
+    def heed(self, old: Mapping[str, Agent], new: Mapping[str, Agent]) -> None:
+        """Have those who are reading now look again at what they may see, if a reload has changed that."""
+        if {name: agent.visibility for name, agent in old.items()} == {name: a.visibility for name, a in new.items()}:
+            return
+        gone = {name: agent.hidden_from_any for name, agent in old.items() if agent.hidden_from_any != NOTHING}
+        for thread in list(self.in_use.values()):
+            thread.retired = {name: hidden for name, hidden in (gone | thread.retired).items() if name not in new}
+            thread.revision += 1
+            thread.wake_readers()
 
     async def alone(self, thread: Thread, work: Callable[[], Awaitable[T]]) -> T:
         """Add to a thread. Even if the request is cancelled, the next waits for this one's commit.

@@ -8,13 +8,14 @@ import msgspec
 from msgspec import Meta, Struct
 
 from runwire.backends.registry import as_adapter
-from runwire.backends.settings import ConfigError, Sampling, Seconds, nearest, read
+from runwire.backends.settings import ConfigError, Sampling, Seconds, read
 from runwire.model.request import Rule, Tool
 from runwire.policy.visibility import Hidden
 from runwire.runtime import agent as runtime_agent
-from runwire.runtime.agent import Backend, ContextHook, Role
+from runwire.runtime.agent import ContextHook, Role
 from runwire.runtime.budget import Budget
 from runwire.server.policies import PolicySettings, hook_of, policy_of
+from runwire.server.routing import RouteSettings, Terms, Weights, backends_of, routes_of
 
 Positive = Annotated[int, Meta(ge=1)]
 
@@ -29,7 +30,9 @@ class RoleSettings(Struct, forbid_unknown_fields=True):
 
 
 class AgentSettings(PolicySettings, Struct, kw_only=True):
-    backends: dict[str, Annotated[float, Meta(ge=0)]] = {}
+    backends: Weights = {}
+    routes: list[RouteSettings] = []
+    fallback: list[str] = []
     client_backends: list[str] = []
     instructions: str | None = None
     client_params: list[str] = msgspec.field(default_factory=lambda: list(Sampling.__struct_fields__))
@@ -48,11 +51,26 @@ class AgentSettings(PolicySettings, Struct, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Agent:
-    """A backend with the settings of an `[agents.NAME]` table."""
+class Backend:
+    """A backend with those keys of a `[backends.NAME]` table that any backend can have."""
 
     backend: Any
     _: KW_ONLY
+    price: Mapping[str, float] | None = None
+    side_effects: bool | None = None
+    breaker: Mapping[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Agent:
+    """A backend, or several by name, with the settings of an `[agents.NAME]` table."""
+
+    backend: Any
+    _: KW_ONLY
+    backends: Mapping[str, float] = field(default_factory=dict)  # weights; by default all is the first one's
+    routes: Sequence[Mapping[str, Any]] = ()
+    fallback: Sequence[str] = ()
+    client_backends: Sequence[str] = ()
     instructions: str | None = None
     client_params: Sequence[str] = Sampling.__struct_fields__
     a2ui_catalogs: Sequence[dict[str, Any]] = ()
@@ -73,31 +91,33 @@ class Agent:
     unmasked: Mapping[str, Sequence[str]] = field(default_factory=dict)
     filters: Sequence[Mapping[str, Any]] = ()
     event_hook: Any = None
-    other_backends: Mapping[str, Any] = field(default_factory=dict)  # by name, for a client that asks for one
 
 
 def from_python(name: str, given: Any) -> runtime_agent.Agent:
     agent = given if isinstance(given, Agent) else Agent(given)
-    table = {
-        key: getattr(agent, key)
-        for key in AgentSettings.__struct_fields__
-        if key not in ("backends", "client_backends", "a2ui_catalogs")
-    }
-    table["client_backends"] = [name, *agent.other_backends] if agent.other_backends else []
+    named = agent.backend if isinstance(agent.backend, Mapping) else {name: agent.backend}
+    table = {key: getattr(agent, key) for key in AgentSettings.__struct_fields__ if key != "a2ui_catalogs"}
     try:
-        backends = [Backend(name, as_adapter(agent.backend))]
-        backends += [Backend(other, as_adapter(each), 0) for other, each in agent.other_backends.items()]
-        return make_agent(name, read(table, AgentSettings), backends, list(agent.a2ui_catalogs))
+        if not named:
+            raise ConfigError("it has no backend.")
+        table["backends"] = agent.backends or {next(iter(named)): 1}
+        known = {
+            key: _backend(key, each if isinstance(each, Backend) else Backend(each)) for key, each in named.items()
+        }
+        return make_agent(name, read(table, AgentSettings), known, list(agent.a2ui_catalogs))
     except ConfigError as error:
         raise ConfigError(f"agent {name!r}: {error}") from None
 
 
+def _backend(name: str, given: Backend) -> runtime_agent.Backend:
+    terms = read({key: getattr(given, key) for key in Terms.__struct_fields__}, Terms)
+    return terms.backend(name, as_adapter(given.backend))
+
+
 def make_agent(
-    name: str, settings: AgentSettings, backends: list[Backend], catalogs: list[dict[str, Any]]
+    name: str, settings: AgentSettings, known: Mapping[str, runtime_agent.Backend], catalogs: list[dict[str, Any]]
 ) -> runtime_agent.Agent:
-    names = [backend.name for backend in backends]
-    for unknown in (name for name in settings.client_backends if name not in names):
-        raise ConfigError(f"client_backends: {unknown!r} is not among its `backends`. {nearest(unknown, names)}")
+    backends = backends_of(known, settings.backends, settings.routes, settings.fallback, settings.client_backends)
     for where, role in {"": RoleSettings(), **{f"roles.{k}.": v for k, v in settings.roles.items()}}.items():
         _check_enforceable(settings.tools | role.tools, settings, backends, f"{where}tools")
     return runtime_agent.Agent(
@@ -117,6 +137,8 @@ def make_agent(
         settings.only_tenants,
         settings.client_backends,
         policy_of(settings),
+        routes_of(settings.routes),
+        settings.fallback,
     )
 
 
@@ -127,7 +149,9 @@ def _role(agent: AgentSettings, role: RoleSettings, where: str) -> Role:
         raise ConfigError(f"{where}hide: {error}") from None
 
 
-def _check_enforceable(rules: dict[str, Rule], settings: AgentSettings, backends: list[Backend], key: str) -> None:
+def _check_enforceable(
+    rules: dict[str, Rule], settings: AgentSettings, backends: list[runtime_agent.Backend], key: str
+) -> None:
     """A question that a backend's own tools would not wait for must not look like a guard."""
     clients = {tool.name for tool in settings.client_tools}
     own = {pattern: rule for pattern, rule in rules.items() if pattern not in clients}

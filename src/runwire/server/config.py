@@ -1,12 +1,12 @@
 """`runwire.toml`, and the agents that it describes."""
 
+import importlib
 import inspect
 import re
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -15,7 +15,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from runwire.backends import registry
 from runwire.backends.remote import Remote
-from runwire.backends.settings import ConfigError, Seconds, imported, nearest, read, secret
+from runwire.backends.settings import ConfigError, Seconds, imported, read, secret
 from runwire.backends.webhook import Webhook
 from runwire.model.price import Price
 from runwire.runtime.agent import Agent, Backend
@@ -24,6 +24,7 @@ from runwire.runtime.notices import Listener
 from runwire.server.agents import AgentSettings, make_agent
 from runwire.server.login.login import Identify, Login
 from runwire.server.login.settings import AuthSettings, KeySettings
+from runwire.server.routing import Terms
 from runwire.store.opening import LEASE_SECONDS
 
 
@@ -38,13 +39,6 @@ class AdapterSettings(Struct, forbid_unknown_fields=True):
     options: dict[str, Any] = {}
 
 
-class Terms(Struct):
-    """The keys of a backend's table that are not its adapter's."""
-
-    price: Price | None = None
-    side_effects: bool | None = None
-
-
 class Config(Struct, forbid_unknown_fields=True):
     store: str = "runwire.db"
     workers: Annotated[int, Meta(ge=1, le=256)] = 1
@@ -53,6 +47,7 @@ class Config(Struct, forbid_unknown_fields=True):
     port: Annotated[int, Meta(ge=0, le=65535)] = 8000
     origins: list[str] = []
     console: bool = True
+    watch: bool = True
     heartbeat: Seconds = 15
     drain_timeout: Annotated[float, Meta(ge=0, le=86400)] = 5
     retention_days: Annotated[float, Meta(gt=0, le=100_000)] | None = None
@@ -86,7 +81,9 @@ def load(path: Path) -> Config:
     if any(hooks) or any(
         {"adapter", "hook"} & b.keys() or ":" in str(b.get("dialect")) for b in config.backends.values()
     ):
-        sys.path.insert(0, str(path.parent.resolve()))  # the modules that it names usually stand beside it
+        # The modules that it names usually stand beside it.
+        sys.path[:] = dict.fromkeys([str(path.parent.resolve()), *sys.path])
+        importlib.invalidate_caches()
     if "://" not in config.store:
         config.store = str(path.parent / Path(config.store).expanduser())
     config.origins = [origin_of(text) for text in config.origins]
@@ -99,20 +96,13 @@ def origin_of(text: str) -> str:
     return text.lower().rstrip("/")
 
 
-def build_agents(config: Config) -> list[Agent]:
+def build_agents(config: Config, backends: Mapping[str, Backend] | None = None) -> list[Agent]:
+    """`backends` are the configuration's, if they have been built."""
     if not config.backends:
         raise ConfigError("there is no backend. Add a [backends.NAME] table, or pass --upstream and --dialect.")
-    adapters = {name: build_backend(name, table) for name, table in config.backends.items()}
+    backends = backends or {name: build_backend(name, table) for name, table in config.backends.items()}
     agents = []
     for name, settings in (config.agents or {"default": AgentSettings()}).items():
-        where = f"agents.{name}.backends"
-        weights = settings.backends or (dict.fromkeys(adapters, 1.0) if len(adapters) == 1 else {})
-        for backend in weights:
-            if backend not in adapters:
-                raise ConfigError(f"{where}: there is no backend {backend!r}. {nearest(backend, adapters)}")
-        if not any(weights.values()):
-            raise ConfigError(f"{where}: say which backend to use, as in backends = {{ {next(iter(adapters))} = 1 }}.")
-        backends = [replace(adapters[backend], weight=weight) for backend, weight in weights.items()]
         with within(f"agents.{name}"):
             agents.append(make_agent(name, settings, backends, [_catalog(path) for path in settings.a2ui_catalogs]))
     return agents
@@ -156,8 +146,7 @@ def build_backend(name: str, table: dict[str, Any]) -> Backend:
             adapter = registry.load(settings.adapter, settings.options)
         else:
             adapter = Remote(**table)
-    side_effects = getattr(adapter, "side_effects", True) if terms.side_effects is None else terms.side_effects
-    return Backend(name, adapter, price=terms.price, side_effects=side_effects)
+    return terms.backend(name, adapter)
 
 
 def _terms(name: str, table: dict[str, Any]) -> Terms:

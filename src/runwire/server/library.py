@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import threading
+from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from os import PathLike
@@ -14,18 +15,21 @@ from msgspec import UNSET, UnsetType
 from starlette.routing import Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from runwire.backends.settings import ConfigError
 from runwire.model.errors import Problem
+from runwire.runtime.agent import Agent, Backend
 from runwire.runtime.erasure import keep_for
 from runwire.runtime.notices import Listener
 from runwire.runtime.runtime import Runtime
 from runwire.server import config as configuration
 from runwire.server.agents import from_python
 from runwire.server.app import create_app
-from runwire.server.config import Config
+from runwire.server.config import Config, build_backend
 from runwire.server.guard import LocalOnly, refuse
 from runwire.server.login import tickets
 from runwire.server.login.login import Identify
 from runwire.server.logs import masking_logs
+from runwire.server.reloading import Reloader
 from runwire.server.streams import Streams
 from runwire.store.opening import open_store
 
@@ -48,17 +52,45 @@ class Runwire:
         `origins` are those of other sites' pages that may call it. With no login, list the host's own too.
         `on_notice` is an async function that is told, at least once, of each run that ends or asks.
         """
+        self.reloader = Reloader(Path(config), self._build) if config and not isinstance(config, Config) else None
         self.config = config if isinstance(config, Config) else configuration.load(Path(config)) if config else Config()
         self.store = str(store or self.config.store)
         self.config.origins = [*self.config.origins, *map(configuration.origin_of, origins)]
         self.login = configuration.build_login(self.config.auth, identify)
         given = agents if isinstance(agents, Mapping) else {} if agents is None else {"default": agents}
-        self.agents = [from_python(name, agent) for name, agent in given.items()]
-        if self.config.backends or not self.agents:
-            self.agents += [agent for agent in configuration.build_agents(self.config) if agent.name not in given]
+        self._given = [from_python(name, agent) for name, agent in given.items()]
+        self._built: dict[str, tuple[dict[str, Any], Backend]] = {}  # the configuration's, with their tables
+        self.agents = self._build(self.config)
         self._listeners = configuration.build_listeners(self.config.notices, on_notice)
         self._app: ASGIApp | None = None
         self._open: tuple[Runtime, Streams] | None = None
+
+    @property
+    def reloads(self) -> Counter[str]:
+        return self.reloader.counts if self.reloader else Counter()
+
+    async def reload(self) -> None:
+        """Read the configuration's backends and agents again, now. If it raises, the old ones stay."""
+        if self.reloader is None:
+            raise ConfigError("there is no file to reload. Give a path as `config`.")
+        self.use(await asyncio.to_thread(self.reloader.load))
+
+    def use(self, agents: list[Agent]) -> None:
+        self.agents = agents
+        if self._open:
+            self._open[0].reconfigure(agents)
+
+    def _build(self, config: Config) -> list[Agent]:
+        """A backend whose table is as it was keeps its connections and its breaker."""
+        if self._given and not (config.backends or config.agents):
+            return self._given
+        built = {
+            name: old if (old := self._built.get(name)) and old[0] == table else (table, build_backend(name, table))
+            for name, table in config.backends.items()
+        }
+        agents = configuration.build_agents(config, {name: backend for name, (_, backend) in built.items()})
+        self._built, taken = built, {agent.name for agent in self._given}
+        return self._given + [agent for agent in agents if agent.name not in taken]
 
     @asynccontextmanager
     async def lifespan(self, _host: object = None) -> AsyncIterator[None]:
@@ -85,6 +117,8 @@ class Runwire:
             self.login.tickets.share(runtime.threads.node.secret)
         if self.config.retention_days:
             runtime.spawn(keep_for(runtime, self.config.retention_days))
+        if self.reloader:
+            runtime.spawn(self.reloader.follow(self.use))
         streams = Streams(self.config.heartbeat)
         sweeping = asyncio.create_task(streams.sweep())
         app = create_app(runtime, streams, self.login, self.config.origins, has_console=self.config.console)

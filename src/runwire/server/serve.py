@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import os
+import signal
 import socket
 import sys
 from collections.abc import Callable
@@ -45,6 +46,8 @@ def serve(wire: Runwire, on_ready: Callable[[str], None]) -> None:
     if config.workers > 1 and not hasattr(os, "fork"):
         raise ConfigError("this system cannot fork workers. Run several servers on the same database instead.")
     signals = Signals(config.drain_timeout)
+    if wire.reloader and hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, wire.reloader.ask)
     _allow_many_connections()
     with _listen(config.host, config.port) as listener:  # first, so that a port in use costs no run its life
         url = f"http://{f'[{config.host}]' if ':' in config.host else config.host}:{listener.getsockname()[1]}"
@@ -53,8 +56,14 @@ def serve(wire: Runwire, on_ready: Callable[[str], None]) -> None:
             work(announce)
         else:
             with Workers(work, signals) as workers:
-                workers.keep(config.workers, announce)
+                workers.keep(config.workers, announce, partial(_keep_current, wire))
                 listener.close()  # or the port would take connections after the last worker has stopped answering
+
+
+def _keep_current(wire: Runwire) -> None:
+    """A worker that takes another's place starts with its parent's agents."""
+    if wire.reloader and (agents := wire.reloader.look()):
+        wire.use(agents)
 
 
 def _run(wire: Runwire, listener: socket.socket, signals: Signals, on_ready: Callable[[], None]) -> None:

@@ -44,7 +44,7 @@ class Workers:
         if (failed := [worker for worker in self._all if worker.process.exitcode]) and not raised:
             raise WorkerError(" ".join(worker.ending for worker in failed))
 
-    def keep(self, count: int, on_ready: Callable[[], None]) -> None:
+    def keep(self, count: int, on_ready: Callable[[], None], meanwhile: Callable[[], None]) -> None:
         """Until a signal. Raises if one of the first workers cannot start."""
         for _ in range(count):
             self._all.append(_Worker(self._work))
@@ -57,6 +57,7 @@ class Workers:
                 raise WorkerError(failed[0].fault or failed[0].ending)
         on_ready()
         while not self._signals.count:
+            meanwhile()
             self._replace_the_dead()
             sleep(TICK)
 

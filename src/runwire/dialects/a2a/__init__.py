@@ -27,6 +27,7 @@ DIALECT = Dialect(
     request.build,
     options=A2aOptions,
     numbering="none",  # some servers count each connection's events afresh
+    takes_history=lambda options: "text",
     rejoin=request.rejoin,
     replays=False,
     cancel=request.cancel,

@@ -62,4 +62,6 @@ def _request(request: Request, target: Target) -> HttpRequest:
     return HttpRequest("", body)
 
 
-DIALECT = Dialect("a2ui", JsonLines, A2uiDecoder, _recognises, _request, options=A2uiOptions)
+DIALECT = Dialect(
+    "a2ui", JsonLines, A2uiDecoder, _recognises, _request, options=A2uiOptions, takes_history=lambda options: "text"
+)

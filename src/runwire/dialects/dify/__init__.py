@@ -12,6 +12,7 @@ DIALECT = Dialect(
     lambda _, record: "event" in record and bool(record.keys() & {"task_id", "workflow_run_id", "conversation_id"}),
     request.build,
     options=request.DifyOptions,
+    takes_history=lambda options: "text" if options.app != "workflow" or options.history_input else "none",
     cancel=request.cancel,
     feedback=request.feedback,
 )

@@ -11,6 +11,7 @@ DIALECT = Dialect(
     RunwireDecoder,
     lambda _, record: record.keys() >= {"type", "channel", "runId"},
     request.build,
+    takes_history=lambda options: "text",
     rejoin=request.rejoin,
     cancel=request.cancel,
     feedback=request.feedback,
