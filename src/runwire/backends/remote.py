@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from runwire.backends.adapter import Past
 from runwire.backends.exchange import Exchange, Route
 from runwire.backends.outgoing import Addressee, merged
+from runwire.backends.reach import RUNS_ITS_TOOLS, providers_tool
 from runwire.backends.reading import Reading
 from runwire.backends.settings import BackendSettings, ConfigError, Sampling, read
 from runwire.backends.transports.choice import transport_for
@@ -44,6 +45,9 @@ class Remote:
         placeholders = frozenset(template.names_in([given.headers, given.body]))
         self._target = Target(given.model, self.origin, reading.options, placeholders)
         self._route = Route(to, reading, self._target, http, transport_for(http, to.base))
+
+    def out_of_reach(self) -> str | None:
+        return providers_tool(self._settings.params, self._settings.body) if self._dialect.is_model else RUNS_ITS_TOOLS
 
     def check_rules(self, rules: Mapping[str, Rule]) -> None:
         for fields in (self._settings.params, self._settings.body) if self._dialect.is_model else ():

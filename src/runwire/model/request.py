@@ -10,6 +10,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType, convert, field
 from runwire.model import jsontext
 from runwire.model.events import Event, Record, Role
 from runwire.model.masking import UNMASKED, Masking
+from runwire.model.rehearsal import Rehearsal
 from runwire.model.view import Interrupt, Message, View
 
 # Ids go into URLs, headers and log lines.
@@ -179,6 +180,7 @@ class Request(Struct):
     rules: dict[str, Rule] = {}  # by pattern of tool names
     question_timeout: float | None = None  # seconds
     masking: Masking = UNMASKED
+    rehearsal: Rehearsal | None = None  # in an evaluation, where tools are not to run
 
     def rule(self, tool: str) -> Rule:
         return rule_for(tool, self.rules)

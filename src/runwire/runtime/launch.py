@@ -91,7 +91,8 @@ class Launch:
         request.context = [Context(masker.text(item.description), masker.value(item.value)) for item in request.context]
         added = self.instructions and masker.text(self.instructions)
         request.instructions = "\n\n".join(filter(None, [self.agent.instructions, added])) or None
-        started.private = record(request) | (started.private or {}) or None
+        clients = {"added": len(added)} if added else {}  # characters at the end of the instructions
+        started.private = record(request) | clients | (started.private or {}) or None
         return masker
 
     async def _generate(self, run: ActiveRun, log: Log) -> None:
