@@ -1,6 +1,5 @@
 """The terminal: lines that stay, and below them a few that change. Nothing else writes to it."""
 
-import json
 import re
 from collections.abc import Iterable, Sequence
 
@@ -10,22 +9,11 @@ from rich.text import Text
 
 # Control characters, and those that reorder the text around them.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-# Letters and marks that draw nothing. Emoji need the two selectors that are left out.
-_BLANK = re.compile(r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0d\uffa0\U000e0100-\U000e01ef]")
 _MOST_CHANGING = 16  # rows
 
 
 def safe(text: str) -> str:
     return _UNSAFE.sub(lambda found: "" if found[0] == "\r" else "\ufffd", text)
-
-
-def spelled_out(text: str) -> str:
-    """With JSON's escape in place of each character that cannot be seen, such as those that only format."""
-
-    def shown(found: re.Match[str]) -> str:
-        return found[0] if found[0].isprintable() and not _BLANK.match(found[0]) else json.dumps(found[0])[1:-1]
-
-    return re.sub(r"[^\n -~]", shown, text)
 
 
 def styled(text: str, style: str = "") -> Text:
