@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import msgspec
+from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 from yarl import URL
 
 from runwire.backends.credentials import Credentials
@@ -24,6 +25,8 @@ from runwire.policy.credentials import configure, credentials_in
 
 if TYPE_CHECKING:
     from runwire.backends.aws import Signer
+
+TRACE_CONTEXT = TraceContextTextMapPropagator()  # not the global one, which would also pass on baggage
 
 _NAMES = ("user", "tenant", "thread_id", "run_id", "push_url", "header.NAME", "env.NAME")
 _HEADER_NAME = re.compile(r"[\w.-]+", re.ASCII)
@@ -119,7 +122,9 @@ class Envelope:
         if self._to.signer:
             headers = await self._to.signer.sign(str(url), headers, data or b"")
         self.credentials.add(*(value for name, value in headers.items() if not _OPEN_HEADERS.fullmatch(name)))
-        return Outgoing(built.method, url, headers, body, data)
+        tracing: dict[str, str] = {}  # unsigned, since a proxy may change it
+        TRACE_CONTEXT.inject(tracing)
+        return Outgoing(built.method, url, _layered(tracing, headers), body, data)
 
     def resume_url(self, url_template: str) -> URL:
         url = URL(template.render(url_template, lambda name: quote(self._value_of(name), safe="")), encoded=True)

@@ -48,6 +48,10 @@ class Sight:
         return self._standing == "owner"
 
     @property
+    def is_guest(self) -> bool:
+        return self._standing == "guest"
+
+    @property
     def rules(self) -> dict[str, Hidden]:
         return hidden_from(self.caller, self.thread, self._agents)
 

@@ -4,6 +4,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from runwire.model.logged import ABOUT
 from runwire.runtime.committer import outcome_unknown
 from runwire.runtime.starting import HAS_STARTED
 from runwire.server.callers import Callers
@@ -22,6 +23,7 @@ class Endpoint:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive, send)
         HAS_STARTED.set(False)
+        ABOUT.set({name: id[:256] for name, id in request.path_params.items() if name in ("threadId", "runId")})
         try:
             try:
                 response = inert(await self._answer(request))

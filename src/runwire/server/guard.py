@@ -1,6 +1,7 @@
 """Keeping other sites' pages out: a web page in the user's browser can reach whatever the user can."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 from urllib.parse import urlsplit
 
 from starlette.exceptions import HTTPException
@@ -11,6 +12,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from runwire.backends.transports.http import is_loopback
 from runwire.model.errors import Problem
 from runwire.server.http import problem_response, reported
+
+ON_REFUSAL: ContextVar[Callable[[Problem], None] | None] = ContextVar("on_refusal", default=None)  # of this request
 
 _INERT = [
     (b"x-content-type-options", b"nosniff"),
@@ -82,6 +85,8 @@ def inert(response: Response) -> Response:
 def refusal(error: Exception, word: Callable[[Problem], Response] | None = None) -> Response:
     """A problem document, or what `word` makes of the problem."""
     problem = reported(error)
+    if count := ON_REFUSAL.get():
+        count(problem)
     response = word(problem) if word else problem_response(error if isinstance(error, HTTPException) else problem)
     if problem.status == 401:
         was_refused = problem.code in ("invalid_token", "token_expired")  # RFC 6750, section 3.1

@@ -1,0 +1,11 @@
+"""What a line of the server's log is about, and which of its words are content."""
+
+from contextvars import ContextVar
+
+ABOUT: ContextVar[dict[str, str] | None] = ContextVar("about", default=None)  # ids of what this task works for
+
+
+class Content(str):
+    """An argument of a log line that may quote a user, a model or a backend. The JSON log leaves it out."""
+
+    __slots__ = ()
