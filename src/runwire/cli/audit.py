@@ -114,7 +114,7 @@ def _rows(call: Call) -> Iterator[tuple[str, str]]:
     yield "agent", f"{agent}, on the backend {call.backend}" if call.backend else agent
     if call.instructions:
         yield "instructions", _json(call.instructions)
-    yield from (("context", f"{item.description}: {_json(item.value)}") for item in call.context)
+    yield from (("context", f"{item.description}: {_json(item.value)}") for item in call.context or ())
     if call.params:
         yield "params", _json(call.params)
     if call.rule:

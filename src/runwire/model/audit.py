@@ -75,16 +75,16 @@ class Call(Record, kw_only=True):
     arguments: Any = None
     arguments_text: str | None = None  # if they never became whole
     rule: Rule | None = None
-    approvals: list[Approval] = []
-    confirmations: list[Approval] = []  # asked earlier in its turn, about no call in particular
+    approvals: list[Approval]
+    confirmations: tuple[Approval, ...] = ()  # asked earlier in its turn, about no call in particular
     began_at: int | None = None
-    outcomes: list[Outcome] = []
+    outcomes: list[Outcome]
     discarded: bool = False
     other_branch: bool = False
     adopted: bool = False  # a client told of it, as part of a conversation that began elsewhere
     instructions: str | None = None
-    context: list[Context] = []
-    params: dict[str, Any] = {}
+    context: list[Context] | None = None
+    params: dict[str, Any] | None = None
 
 
 def calls_of(tree: Tree, request_of: RequestOf) -> list[Call]:
@@ -198,13 +198,16 @@ class _Audit:
             executor=event.executor,
             asked_by=_asker(Caller.of(self._started)),
             message=branch.said,
-            confirmations=list(branch.confirmations),
+            approvals=[],
+            confirmations=branch.confirmations,
+            outcomes=[],
             adopted=event.message_id in self._given,
         )
         if not call.adopted:
             request = self._request_of(self._started, branch.hooked.get(branch.backend, []))
             call.backend, call.rule = branch.backend, request.rule(call.name)
-            call.instructions, call.context, call.params = request.instructions, request.context, request.params
+            call.instructions = request.instructions
+            call.context, call.params = request.context or None, request.params or None
 
     def _advance(self, call: Call, event: Event, branch: _Branch) -> None:
         id = call.tool_call_id

@@ -48,4 +48,4 @@ async def calls_for(sight: Sight, *, oversees: bool) -> list[Call]:
 
 
 def _without_brief(call: Call) -> Call:
-    return replace(call, instructions=None, context=[], params={})
+    return replace(call, instructions=None, context=None, params=None)

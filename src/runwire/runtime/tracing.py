@@ -1,4 +1,4 @@
-"""OpenTelemetry spans by the GenAI conventions, with no content. With no SDK, only the caller's context is passed on."""
+"""OpenTelemetry spans by the GenAI conventions, with no content. With no SDK, the caller's context is passed on."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
