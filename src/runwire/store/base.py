@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import AsyncIterable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
@@ -19,7 +20,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-FORMAT = 5
+FORMAT = 6
 DAY = 86_400_000  # in milliseconds
 PAGE_BYTES = 256 << 10  # of JSON: about the most that one chunk holds, and that one read returns
 
@@ -168,6 +169,40 @@ class Payload(Struct):
     data: bytes
 
 
+class Score(Struct):
+    """What an attempt is given from outside: feedback on a message, or the result of a call that it left waiting."""
+
+    thread_id: str
+    seq: int  # the attempt began before this
+    run_id: str
+    backend: str | None  # None for the run's last attempt
+    is_feedback: bool
+    id: str  # of the message or the call. A later score takes the place of an earlier one
+    score: int  # 1, -1, or 0 to take it back
+
+
+class Series(Struct, frozen=True):
+    """The attempts of one agent on one backend. A name that the log does not give is empty."""
+
+    key: int
+    agent: str
+    backend: str
+
+
+class Figures(Protocol):
+    """The attempts' rows as they are at one moment, for the queries of `figures.py`, which fit both databases."""
+
+    async def fetch(self, query: str, values: Sequence[Any] = ()) -> list[Any]: ...
+
+    async def series(self) -> list[Series]: ...
+
+    def of_tenants(self, tenants: list[str | None]) -> tuple[str, list[Any]]:
+        """A condition and its values."""
+
+    def run_id(self, stored: Any, secret: Any) -> str | None:
+        """From the view `named_attempts`. None if it is damaged."""
+
+
 @dataclass
 class Commit:
     """One transaction. Repeating it is harmless."""
@@ -185,6 +220,7 @@ class Commit:
     notices: list[Notice] = field(default_factory=list)  # new, or put off
     delivered: list[Notice] = field(default_factory=list)
     attempts: list[Attempt] = field(default_factory=list)  # that have begun or ended
+    scores: list[Score] = field(default_factory=list)
 
 
 class Store(Protocol):
@@ -242,6 +278,9 @@ class Store(Protocol):
 
     async def reads(self, limit: int, before: int | None, filter: ReadFilter) -> list[Read]:
         """Newest first; `before` is the last page's last id."""
+
+    def figures(self) -> AbstractAsyncContextManager[Figures]:
+        """On a connection apart, so that no commit or read waits for a report. Reports take turns."""
 
     async def running(self) -> list[str]:
         """The threads with an active run, apart from those that a node of a cluster owns."""

@@ -6,16 +6,22 @@ from runwire.model.events import Event
 from runwire.model.request import Caller
 from runwire.model.snapshot import Snapshot
 from runwire.model.tree import TURNS_BETWEEN_SNAPSHOTS, NotLoaded, Tree, begins_turn
-from runwire.store.base import Commit, Head, Notice
+from runwire.store.base import Commit, Head, Notice, Score
 
-_NOTED = {ev.RunStarted, ev.RunFinished, ev.InterruptRaised, ev.InterruptResolved, ev.ThreadUpdated}
+_NOTED = {ev.RunStarted, ev.RunFinished, ev.InterruptRaised, ev.InterruptResolved, ev.ThreadUpdated, ev.FeedbackGiven}
 _TITLE = 80  # characters
 
 
 def derive(events: list[Event], commit: Commit, attempts: Attempts, *, notices: bool = False) -> None:
     """Add what follows from one thread's next events. `attempts` has been fed those before them."""
     head, under_way = None, attempts.current
-    commit.attempts += attempts.feed(events)
+    for ended in attempts.feed(events):
+        commit.attempts.append(ended)
+        commit.scores += [
+            Score(ended.thread_id, ended.seq, ended.parent_run_id, None, False, call_id, 1 if succeeded else -1)
+            for call_id, succeeded in ended.earlier_results.items()
+            if ended.parent_run_id
+        ]
     if attempts.current is not under_way and attempts.current:
         commit.attempts.append(attempts.current)
     for event in events:
@@ -40,6 +46,9 @@ def derive(events: list[Event], commit: Commit, attempts: Attempts, *, notices: 
                 commit.settled.append(event)
             case ev.ThreadUpdated():
                 commit.labels.append(event)
+            case ev.FeedbackGiven():
+                place = event.thread_id, event.seq, event.run_id, event.backend
+                commit.scores.append(Score(*place, True, event.message_id, event.score or 0))
 
 
 def snapshots_of(events: list[Event]) -> list[Snapshot]:

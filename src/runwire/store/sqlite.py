@@ -4,9 +4,9 @@ import asyncio
 import os
 import sqlite3
 import tempfile
-from collections.abc import AsyncIterable, Callable, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from runwire.store.base import (
     FORMAT,
     Chunk,
     Commit,
+    Figures,
     Filter,
     Head,
     Notice,
@@ -31,6 +32,7 @@ from runwire.store.base import (
     damaged,
 )
 from runwire.store.patience import patience_for, result_of
+from runwire.store.sqlite_attempts import SqliteFigures
 from runwire.store.sqlite_slots import Slots
 
 T = TypeVar("T")
@@ -75,7 +77,8 @@ class SqliteStore:
         if location == ":memory:":
             raise StoreError("The store must be the path of a SQLite file, or a postgresql:// URL.")
         self._packer, self._slots = Packer(), Slots()
-        self._is_wal_clean = False  # an erasure may have come just before a crash
+        self._is_wal_clean = read_only  # an erasure may have come just before a crash
+        self._reporting = asyncio.Lock()
         self._path = path = Path(location).expanduser().resolve()
         with ExitStack() as resources:
             try:
@@ -152,6 +155,18 @@ class SqliteStore:
 
     async def reads(self, limit: int, before: int | None, filter: ReadFilter) -> list[Read]:
         return await self._reader.run(tables.reads, limit, before, filter)
+
+    @asynccontextmanager
+    async def figures(self) -> AsyncIterator[Figures]:
+        async with self._reporting:
+            await self.tidy()  # or reports that follow each other closely would keep an erased thread's old pages
+            own = _Connection(self._path, "ro")
+            try:
+                await own.run(lambda db: db.executescript("PRAGMA cache_size = -32000; BEGIN"))
+                yield SqliteFigures(own.run)
+            finally:
+                own.db.interrupt()
+                await asyncio.to_thread(own.close)
 
     async def running(self) -> list[str]:
         return await self._reader.run(tables.running)

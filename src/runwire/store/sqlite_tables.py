@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 
 from runwire.model.events import Sharing, ThreadUpdated
 from runwire.model.snapshot import Mark, Snapshot
+from runwire.store import sqlite_attempts as attempts
 from runwire.store import sqlite_filters as filters
 from runwire.store import sqlite_slots as slots
 from runwire.store.base import (
@@ -73,6 +74,7 @@ CREATE TABLE reads (
     thread_id TEXT, tenant TEXT, user TEXT
 );
 CREATE INDEX reads_of_thread ON reads (thread_id);
+{attempts.SCHEMA}
 """
 
 _KEY = "(SELECT key FROM threads WHERE id = ?)"
@@ -115,6 +117,7 @@ def add(db: Db, part: Commit | list[Read], packer: Packer) -> None:
 
 def _threads_of(c: Commit) -> set[str]:
     parts: list[Any] = [*c.chunks, *c.segments, *c.payloads, *c.labels, *c.asked, *c.settled, *c.notices, *c.delivered]
+    parts += [*c.attempts, *c.scores]
     return {*(part.thread_id for part in parts), *(head.id for head in c.heads), *(id for id, _ in c.snapshots)}
 
 
@@ -176,6 +179,7 @@ def _write_threads(db: Db, commit: Commit, pack: Callable[[Any], bytes], found: 
         lambda n, seal: (n.seq, seal(n.run_id), n.tries, n.due),
     )
     each(f"DELETE FROM notices WHERE thread = {_KEY} AND seq = ?", commit.delivered, lambda n, _: (n.seq,))
+    attempts.write(db, commit, slot_of)
 
 
 def _put_head_in_slot(db: Db, head: Head, found: Slots) -> tuple[Any, ...] | None:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from runwire.store import sqlite_slots as slots
+from runwire.store.sqlite_attempts import forget_unused_names
 from runwire.store.sqlite_slots import Db
 
 
@@ -11,8 +12,9 @@ def erase(db: Db, thread_ids: Sequence[str]) -> None:
     """The journal must be empty, since it is not sealed. A table with no rows has no page that could hold remains."""
     rows = [(thread_id,) for thread_id in thread_ids]
     with db:
-        for table in ("chunks", "payloads", "snapshots", "questions", "notices"):
+        for table in ("chunks", "payloads", "snapshots", "questions", "notices", "attempts", "scores"):
             db.executemany(f"DELETE FROM {table} WHERE thread = (SELECT key FROM threads WHERE id = ?)", rows)
+        forget_unused_names(db)
         slots.blank(db, [slot for row in rows for (slot,) in db.execute("SELECT slot FROM threads WHERE id = ?", row)])
         blank = "slot = NULL, run_id = NULL, is_shared = 0, status_seq = 0"
         db.executemany(f"UPDATE threads SET status = 'erased', {blank} WHERE id = ?", rows)

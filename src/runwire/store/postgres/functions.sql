@@ -7,14 +7,40 @@ CREATE TYPE head AS (
 CREATE TYPE label AS (
     id text, title text, metadata text, entries text[], shares boolean, sharing text, guests text[], to_tenant boolean
 );
+CREATE TYPE attempt AS (
+    series bigint, agent text, backend text, thread text, seq bigint, run_id text, time bigint, duration bigint,
+    status text, error text, fell_back integer, retries integer, first_token float8, speed float8, input float8,
+    cached float8, output float8, tool_calls integer, tool_successes integer, tool_failures integer
+);
+CREATE TYPE score AS (thread text, seq bigint, run_id text, backend text, is_feedback boolean, id text, score integer);
+
+CREATE FUNCTION put_score(s score) RETURNS void LANGUAGE plpgsql AS $$
+DECLARE
+    scored bigint;
+BEGIN
+    SELECT seq INTO scored FROM attempts
+    WHERE thread = s.thread AND seq < s.seq AND run_id = s.run_id AND backend = coalesce(s.backend, backend)
+    ORDER BY seq DESC LIMIT 1;
+    IF FOUND THEN
+        INSERT INTO scores VALUES (s.thread, scored, s.is_feedback, md5(s.id)::uuid, s.score)
+            ON CONFLICT (thread, attempt, is_feedback, id) DO UPDATE SET score = excluded.score;
+        UPDATE attempts SET (liked, disliked, late_successes, late_failures) = (
+            SELECT count(*) FILTER (WHERE is_feedback AND score > 0), count(*) FILTER (WHERE is_feedback AND score < 0),
+                count(*) FILTER (WHERE NOT is_feedback AND score > 0), count(*) FILTER (WHERE NOT is_feedback AND score < 0)
+            FROM scores WHERE thread = s.thread AND attempt = scored
+        ) WHERE thread = s.thread AND seq = scored;
+    END IF;
+END $$;
 
 -- Repeating it is harmless.
 CREATE FUNCTION put(
     heads head[], labels label[], new_chunks chunks[], new_payloads payloads[], new_snapshots snapshots[],
-    asked questions[], settled questions[], due_notices notices[], delivered notices[]
+    asked questions[], settled questions[], due_notices notices[], delivered notices[],
+    new_attempts attempt[], new_scores score[]
 ) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     l label;
+    given score;
 BEGIN
     IF cardinality(heads) > 0 THEN
         INSERT INTO threads AS t SELECT * FROM unnest(heads) ON CONFLICT (id) DO UPDATE SET
@@ -45,6 +71,19 @@ BEGIN
             ON CONFLICT (thread, seq) DO UPDATE SET tries = excluded.tries, due = excluded.due;
         DELETE FROM notices AS n USING unnest(delivered) AS d WHERE n.thread = d.thread AND n.seq = d.seq;
     END IF;
+    IF cardinality(new_attempts) > 0 THEN
+        INSERT INTO attempts SELECT a.*, t.owner IS NOT NULL, t.tenant
+        FROM unnest(new_attempts) AS a JOIN threads AS t ON t.id = a.thread AND t.status != 'erased'
+        ON CONFLICT (thread, seq) DO UPDATE SET
+            duration = excluded.duration, status = excluded.status, error = excluded.error,
+            fell_back = excluded.fell_back, retries = excluded.retries, first_token = excluded.first_token,
+            speed = excluded.speed, input = excluded.input, cached = excluded.cached, output = excluded.output,
+            tool_calls = excluded.tool_calls, tool_successes = excluded.tool_successes,
+            tool_failures = excluded.tool_failures;
+    END IF;
+    FOREACH given IN ARRAY new_scores LOOP
+        PERFORM put_score(given);
+    END LOOP;
 END $$;
 
 -- Checks the lease and writes the journal. It gives no row to a write that was given up and has been overtaken.
@@ -94,6 +133,8 @@ BEGIN
     DELETE FROM questions WHERE thread = ANY(gone);
     DELETE FROM notices WHERE thread = ANY(gone);
     DELETE FROM notes WHERE thread = ANY(gone);
+    DELETE FROM attempts WHERE thread = ANY(gone);
+    DELETE FROM scores WHERE thread = ANY(gone);
 END $$;
 
 -- Does nothing if another has packed across either end, or has erased the thread.

@@ -1,15 +1,18 @@
 """What is stored, as the rows of PostgreSQL's tables; and filters, as its conditions."""
 
+import hashlib
 from typing import Any
 
 import msgspec
 
 from runwire.model import jsontext
+from runwire.model.attempts import Attempt
 from runwire.model.events import Sharing, ThreadUpdated
+from runwire.store.attempt_rows import figures_of
 from runwire.store.base import Commit, Filter, Head, Packer, Read, ReadFilter, Segment, person_of, texts_of
 from runwire.store.postgres.lines import Row
 
-PUT = "put($1, $2, $3, $4, $5, $6, $7, $8, $9)"
+PUT = "put($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
 RECORD = """INSERT INTO reads (time, operator_tenant, operator, what, thread_id, tenant, username)
 SELECT time, operator_tenant, operator, what, thread_id, tenant, username FROM unnest($1::reads[])"""
 
@@ -28,6 +31,8 @@ def of_commit(commit: Commit, packer: Packer) -> list[Any]:
         [(e.thread_id, e.interrupt_id, None, None) for e in commit.settled],
         [msgspec.structs.astuple(notice) for notice in commit.notices],
         [msgspec.structs.astuple(notice) for notice in commit.delivered],
+        [_attempt_row(attempt) for attempt in commit.attempts],
+        [msgspec.structs.astuple(score) for score in commit.scores],
     ]
 
 
@@ -93,6 +98,12 @@ def _head_row(h: Head) -> tuple[Any, ...]:
     who, agents = person_of(h.owner), [*dict.fromkeys(h.agents)]
     state = h.id, h.agent, h.run_id, h.status, h.created_at, h.updated_at, h.seq
     return *state, h.owner, who.tenant, who.user, h.title, agents
+
+
+def _attempt_row(a: Attempt) -> tuple[Any, ...]:
+    names = a.agent or "", a.backend or ""
+    series = int.from_bytes(hashlib.blake2b(jsontext.encode(names), digest_size=8).digest(), signed=True)
+    return series, *names, a.thread_id, a.seq, a.run_id, *figures_of(a)
 
 
 def _label_row(e: ThreadUpdated) -> tuple[Any, ...]:

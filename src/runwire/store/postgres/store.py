@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import replace
 from pathlib import Path
 from time import monotonic
@@ -14,6 +14,7 @@ from runwire.store.base import (
     Chunk,
     Commit,
     Fenced,
+    Figures,
     Filter,
     Head,
     Notice,
@@ -30,6 +31,7 @@ from runwire.store.base import (
 from runwire.store.log import beyond, journaled
 from runwire.store.patience import patience_for
 from runwire.store.postgres import rows, schema
+from runwire.store.postgres.figures import figures_on
 from runwire.store.postgres.lines import Connection, Lines, escaped
 from runwire.store.postgres.node import Node
 
@@ -62,6 +64,7 @@ class PostgresStore:
         self._read_only = read_only
         self._lines = self.node.lines
         self._fetch = self._lines.fetch
+        self._reporting = Lines(url, "runwire report")
         self._packer = Packer()
         self._next_tidy = 0.0
         self._damaged: set[str] = set()  # dead nodes whose journals are
@@ -213,6 +216,9 @@ class PostgresStore:
         found = await self._fetch(query, *values, limit)
         return [Read(row[0], row[1], Person(*row[2:4]), row[4], row[5], Person(*row[6:])) for row in found]
 
+    def figures(self) -> AbstractAsyncContextManager[Figures]:
+        return figures_on(self._reporting)
+
     async def running(self) -> list[str]:
         query = f"""SELECT id FROM threads
             WHERE status = 'running' AND {_IS_MINE} AND NOT EXISTS (SELECT FROM claims WHERE thread = id)"""
@@ -258,6 +264,7 @@ class PostgresStore:
             pass  # its lease runs out, and another node does this
         finally:
             self._lines.close()
+            self._reporting.close()
             self.node.close()
 
     async def _keep_lease(self) -> None:
@@ -272,7 +279,7 @@ class PostgresStore:
         ends = await self._fetch("SELECT id, seq FROM heads WHERE id = ANY($1) AND status != 'erased'", [*tails])
         chunks = [beyond(tails[id], end) for id, end in ends if tails[id].last > end]
         values = await asyncio.to_thread(rows.of_commit, Commit(chunks=chunks), Packer())
-        await self._fetch(f"SELECT {rows.PUT} FROM as_heir($10)", *values, node_id)
+        await self._fetch(f"SELECT {rows.PUT} FROM as_heir($12)", *values, node_id)
         self.node.dead.discard(node_id)
 
     async def _reserve(self, thread_ids: list[str]) -> None:

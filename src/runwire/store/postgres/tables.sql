@@ -33,6 +33,24 @@ CREATE TABLE notices (
     PRIMARY KEY (thread, seq)
 );
 CREATE INDEX ON notices (due);
+CREATE TABLE attempts (
+    series bigint NOT NULL,  -- a digest of the two names
+    agent text NOT NULL, backend text NOT NULL, thread text COLLATE "C", seq bigint, run_id text NOT NULL,
+    time bigint NOT NULL, duration bigint, status text NOT NULL, error text, fell_back integer NOT NULL,
+    retries integer NOT NULL, first_token float8, speed float8, input float8, cached float8 NOT NULL, output float8,
+    tool_calls integer NOT NULL, tool_successes integer NOT NULL, tool_failures integer NOT NULL,
+    has_owner boolean, tenant text,
+    late_successes integer NOT NULL DEFAULT 0, late_failures integer NOT NULL DEFAULT 0,
+    liked integer NOT NULL DEFAULT 0, disliked integer NOT NULL DEFAULT 0, PRIMARY KEY (thread, seq)
+);
+CREATE INDEX ON attempts (series);
+CREATE VIEW named_attempts AS SELECT
+    *, thread AS thread_id, (SELECT owner FROM threads WHERE id = thread) AS owner, NULL::bytea AS secret
+FROM attempts;
+CREATE TABLE scores (
+    thread text COLLATE "C", attempt bigint, is_feedback boolean, id uuid,  -- a digest
+    score integer NOT NULL, PRIMARY KEY (thread, attempt, is_feedback, id)
+);
 CREATE TABLE reads (
     id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, time bigint NOT NULL, operator_tenant text, operator text,
     what text NOT NULL, thread_id text, tenant text, username text
@@ -72,6 +90,8 @@ ALTER TABLE payloads ALTER hash SET STATISTICS 0, ALTER data SET STATISTICS 0;
 ALTER TABLE snapshots ALTER ids SET STATISTICS 0, ALTER carried SET STATISTICS 0;
 ALTER TABLE questions ALTER id SET STATISTICS 0, ALTER run_id SET STATISTICS 0;
 ALTER TABLE notices ALTER run_id SET STATISTICS 0;
+ALTER TABLE attempts ALTER run_id SET STATISTICS 0;
+ALTER TABLE scores ALTER id SET STATISTICS 0;
 ALTER TABLE notes ALTER key SET STATISTICS 0, ALTER value SET STATISTICS 0;
 
 -- These are compressed already.
