@@ -10,8 +10,10 @@ from runwire.store.base import Series
 from runwire.store.postgres.lines import Connection, Lines, escaped, plain
 
 _SECONDS = 120
-_SETTINGS = f"""SET LOCAL enable_seqscan = on; SET LOCAL work_mem = '64MB'; SET LOCAL plan_cache_mode = force_custom_plan;
-SET LOCAL statement_timeout = '{_SECONDS}s'; SET LOCAL idle_in_transaction_session_timeout = '{_SECONDS}s'"""
+_SETTINGS = f"""
+SET LOCAL enable_seqscan = on; SET LOCAL work_mem = '64MB'; SET LOCAL plan_cache_mode = force_custom_plan;
+SET LOCAL statement_timeout = '{_SECONDS}s'; SET LOCAL idle_in_transaction_session_timeout = '{_SECONDS}s'
+"""
 # One look in the index for each, where DISTINCT would read every row.
 _SERIES = """
 WITH RECURSIVE found AS (

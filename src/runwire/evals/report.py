@@ -1,0 +1,159 @@
+"""How each backend of each agent has done, with intervals. It reads the attempts' rows, and never an event."""
+
+import asyncio
+from collections import defaultdict
+from itertools import groupby
+from operator import itemgetter
+
+from msgspec import Struct
+
+from runwire.evals.report_figures import FIGURES, Definition, FigureName
+from runwire.evals.report_scope import Scope
+from runwire.evals.report_verdict import Comparison, Evidence, Sample, comparisons
+from runwire.evals.statistics import CONFIDENCE, Histogram, Mean, Quantile, Share, Sums
+from runwire.model.price import Price
+from runwire.store.base import DAY, Store
+from runwire.store.figures import Rows
+
+_MINUTE, _HOUR = 60_000, 3_600_000
+_STEPS = (_MINUTE, 5 * _MINUTE, 15 * _MINUTE, _HOUR, 3 * _HOUR, 6 * _HOUR, 12 * _HOUR, DAY, 2 * DAY, 7 * DAY)
+_MOST_PERIODS = 40
+
+
+class Figure(Struct):
+    """`value` is null if no run has one, and an end of its interval if too few have."""
+
+    value: float | None
+    low: float | None
+    high: float | None
+    count: int  # of the runs, tool results or scores that it is made of
+    total: float | None  # a share's hits, or a mean's sum
+
+
+class BackendReport(Struct, rename="camel"):
+    backend: str
+    runs: int
+    threads: int
+    errors: dict[str, int]  # by code, the most frequent first
+    price: Price | None
+    figures: dict[FigureName, Figure]
+
+
+class AgentReport(Struct):
+    agent: str
+    backends: list[BackendReport]  # the busiest first
+    comparisons: list[Comparison]
+
+
+class Report(Struct):
+    since: int | None
+    until: int | None
+    confidence: float
+    agents: list[AgentReport]
+
+
+class Point(Figure):
+    time: int  # at which its period begins
+
+
+class Line(Struct):
+    agent: str
+    backend: str
+    points: list[Point]  # for the periods in which it had runs
+
+
+class Course(Struct):
+    step: int  # a period's length, in ms
+    lines: list[Line]
+
+
+async def report(store: Store, scope: Scope) -> Report:
+    found: defaultdict[str, list[tuple[BackendReport, Evidence]]] = defaultdict(list)
+    async with store.figures() as source:
+        for rows in await scope.rows(source):
+            price, backend = scope.price(rows), rows.series.backend
+            if whole := (await _samples(rows, price, [*FIGURES])).get(0):
+                threads, samples = whole
+                figures = await asyncio.to_thread(_figures, samples)
+                errors = dict(sorted(await rows.counts("error"), key=itemgetter(1), reverse=True))
+                made = BackendReport(backend, figures["runs"].count, threads, errors, price, figures)
+                found[rows.series.agent].append((made, Evidence(backend, threads, samples)))
+    agents = []
+    for agent, backends in found.items():
+        backends.sort(key=lambda each: -each[0].runs)
+        compared = await asyncio.to_thread(comparisons, [evidence for _, evidence in backends])
+        agents.append(AgentReport(agent, [made for made, _ in backends], compared))
+    return Report(scope.since, scope.until, CONFIDENCE, agents)
+
+
+async def course(store: Store, scope: Scope, name: FigureName) -> Course:
+    """One figure over time, in at most about 40 periods, which count from 1970 in UTC."""
+
+    def points(periods: dict[int, tuple[int, dict[FigureName, Sample]]]) -> list[Point]:
+        figures = {time: _figure(FIGURES[name], samples.get(name)) for time, (_, samples) in periods.items()}
+        return [Point(f.value, f.low, f.high, f.count, f.total, time) for time, f in figures.items()]
+
+    async with store.figures() as source:
+        spans = [(rows, span) for rows in await scope.rows(source) if (span := await rows.span())]
+        ends = [time for _, span in spans for time in span] or [0]
+        least = (max(ends) - min(ends)) // _MOST_PERIODS
+        step = next((step for step in _STEPS if step > least), (least // _STEPS[-1] + 1) * _STEPS[-1])
+        lines = []
+        for rows, _ in spans:
+            periods = await _samples(rows, scope.price(rows), [name], step)
+            lines.append(Line(rows.series.agent, rows.series.backend, await asyncio.to_thread(points, periods)))
+    return Course(step, lines)
+
+
+async def _samples(
+    rows: Rows, price: Price | None, names: list[FigureName], step: int | None = None
+) -> dict[int, tuple[int, dict[FigureName, Sample]]]:
+    """For each period, its number of threads and the figures that have any value."""
+    wanted = [FIGURES[name] for name in names]
+    columns = {figure.y for figure in wanted if figure.kind == "quantile"}
+    histograms = {y: await asyncio.to_thread(_histograms, await rows.counts(y, step)) for y in columns}
+
+    def threshold(figure: Definition) -> float:
+        """One for all periods. Where it is beyond a period's values, a thread's runs count as one."""
+        values = sorted(histogram.at(figure.quantile) for histogram in histograms.get(figure.y, {}).values())
+        return values[len(values) // 2] if values else 0
+
+    def sample(figure: Definition, period: int, sums: Sums) -> Sample:
+        if figure.kind == "quantile":
+            return Quantile(histograms[figure.y][period], figure.quantile, sums)
+        return Mean(sums) if figure.kind == "mean" else Share(sums)
+
+    periods = await rows.by_thread([figure.measure(price, threshold(figure)) for figure in wanted], step)
+    return {
+        period: (
+            summed.threads,
+            {
+                name: sample(FIGURES[name], period, Sums(*sums))
+                for name, sums in zip(names, summed.sums, strict=True)
+                if sums[0]
+            },
+        )
+        for period, summed in periods.items()
+    }
+
+
+def _histograms(counts: list[tuple[float, ...]]) -> dict[int, Histogram]:
+    periods = groupby(counts, lambda row: int(row[0]) if len(row) == 3 else 0)
+    return {period: Histogram(row[-2:] for row in rows) for period, rows in periods}
+
+
+def _figures(samples: dict[FigureName, Sample]) -> dict[FigureName, Figure]:
+    return {name: _figure(figure, samples.get(name)) for name, figure in FIGURES.items()}
+
+
+def _figure(figure: Definition, sample: Sample | None) -> Figure:
+    if sample is None:
+        return Figure(None, None, None, 0, None)
+    sums = sample.below if isinstance(sample, Quantile) else sample.sums
+    count = round(sums.n)
+    if figure.kind == "count":
+        return Figure(count, count, count, count, count)
+    interval = sample.interval()
+    low = None if interval.low is None else max(interval.low, 0)
+    total = {"share": round(sums.y), "mean": sums.y}.get(figure.kind)
+    return Figure(interval.value, low, interval.high, count, total)

@@ -1,0 +1,84 @@
+"""The report's figures: how each is made of the attempts' rows, and which runs stand behind it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from runwire.model.events import Usage
+from runwire.model.price import Price
+from runwire.store.figures import Measure
+
+FigureName = Literal[
+    "runs",
+    "failures",
+    "fallbacks",
+    "retries",
+    "toolFailures",
+    "feedback",
+    "firstToken",
+    "firstTokenP95",
+    "tokensPerSecond",
+    "inputTokens",
+    "outputTokens",
+    "cost",
+]
+
+
+@dataclass(frozen=True)
+class Definition:
+    label: str
+    kind: Literal["count", "share", "quantile", "mean"]
+    y: str  # SQL, for one attempt. It is NULL where it is unknown
+    n: str = "1"  # of a share
+    quantile: float = 0.5
+    worse: Literal[-1, 0, 1] = 0  # 1 if more is worse; 0 if it has no part in a verdict
+    least_gap: float = 0  # that a verdict takes for a difference
+    runs: tuple[str, str] | None = None  # which attempts to list, and their rank, if not the usual
+
+    def measure(self, price: Price | None, threshold: float = 0) -> Measure:
+        """A quantile's is the share of values up to the threshold."""
+        y = self.y.format(cost=cost_in_sql(price))
+        if self.kind in ("count", "share"):
+            return Measure(y, self.n)
+        return Measure(_if(f"{y} <= {threshold!r}") if self.kind == "quantile" else y, _if(f"{y} IS NOT NULL"))
+
+    def listing(self, price: Price | None) -> tuple[str, str]:
+        """A share's hits, the newest first; or else the attempts that have a value, the worst first."""
+        y = self.y.format(cost=cost_in_sql(price))
+        if self.kind in ("count", "share"):
+            return self.runs or (f"{y} > 0", "0")
+        return f"{y} IS NOT NULL", f"0 - {y}" if self.worse < 0 else y
+
+
+def cost_in_sql(price: Price | None) -> str:
+    """A price is linear, so its rates are what it makes of one token of each kind."""
+    if price is None:
+        return "CAST(NULL AS DOUBLE PRECISION)"
+    input, cached, output = (price.of(one) for one in (Usage(1), Usage(1, cached=1), Usage(output=1)))
+    return f"((input - cached) * {input!r} + cached * {cached!r} + output * {output!r})"
+
+
+def _if(test: str) -> str:
+    return f"CASE WHEN {test} THEN 1 ELSE 0 END"
+
+
+TOOL_FAILURES = "tool_failures + late_failures"
+_TOOL_RESULTS = f"{TOOL_FAILURES} + tool_successes + late_successes"
+_RATED = "liked + disliked"
+_A_COMMIT = 30  # ms, by which an event's time may be late
+
+FIGURES: dict[FigureName, Definition] = {
+    "runs": Definition("runs", "count", "1"),
+    "failures": Definition("failures", "share", _if("error IS NOT NULL"), worse=1),
+    "fallbacks": Definition("fallbacks", "share", "fell_back"),
+    "retries": Definition("retries", "share", _if("retries > 0"), worse=1),
+    "toolFailures": Definition("tool failures", "share", TOOL_FAILURES, _TOOL_RESULTS, worse=1),
+    "feedback": Definition("good feedback", "share", "liked", _RATED, worse=-1, runs=(f"{_RATED} > 0", "disliked")),
+    "firstToken": Definition("time to first token", "quantile", "first_token", worse=1, least_gap=_A_COMMIT),
+    "firstTokenP95": Definition(
+        "time to first token (p95)", "quantile", "first_token", quantile=0.95, worse=1, least_gap=_A_COMMIT
+    ),
+    "tokensPerSecond": Definition("tokens a second", "quantile", "speed", worse=-1),
+    "inputTokens": Definition("input tokens a run", "mean", "input"),
+    "outputTokens": Definition("output tokens a run", "mean", "output"),
+    "cost": Definition("cost a run", "mean", "{cost}"),
+}

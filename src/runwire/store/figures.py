@@ -1,0 +1,92 @@
+"""Adding up the attempts' rows. The database does it, so that neither memory nor the GIL is held for each run."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from runwire.store.base import Figures, Series
+
+Place = tuple[float, int, str, int]  # in a list: the rank, the time, the thread and the attempt
+
+LAST = 2**62
+
+
+@dataclass(frozen=True)
+class Measure:
+    """SQL for what a row adds to a sum, and to the count that the sum is divided by."""
+
+    y: str
+    n: str = "1"
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The attempts of one series that began in a span of time, and have ended."""
+
+    source: Figures
+    series: Series
+    since: int
+    until: int
+    tenants: list[str | None] | None  # None is all of them
+
+    async def span(self) -> tuple[int, int] | None:
+        [(first, last)] = await self._fetch("SELECT min(time), max(time) FROM attempts WHERE {}")
+        return None if first is None else (first, last)
+
+    async def counts(self, column: str, step: int | None = None) -> list[Any]:
+        """How often each value came, in rising order; with `step`, after the start of each period."""
+        keys = f"{_period(step)}, {column}" if step else column
+        query = f"SELECT {keys}, count(*) FROM attempts WHERE {{}} AND {column} IS NOT NULL"
+        return await self._fetch(f"{query} GROUP BY {keys} ORDER BY {keys}")
+
+    async def by_thread(self, measures: Sequence[Measure], step: int | None = None) -> dict[int, "Summed"]:
+        """By the start of each period, which is 0 if there is no `step`. A period with no attempt is left out."""
+        parts = {sql: f"c{at}" for at, sql in enumerate(dict.fromkeys(s for m in measures for s in (m.n, m.y)))}
+        wanted = [_products(parts[measure.n], parts[measure.y]) for measure in measures]
+        products = list(dict.fromkeys(product for each in wanted for product in each))
+        inner = ", ".join(f"sum(CAST({sql} AS DOUBLE PRECISION)) AS {name}" for sql, name in parts.items())
+        threads = f"SELECT {_period(step)} AS period, {inner} FROM attempts WHERE {{}} GROUP BY thread"
+        outer = ", ".join(f"sum({product})" for product in products)
+        if step:
+            query = f"SELECT period, count(*), {outer} FROM ({threads}, period) AS t GROUP BY period ORDER BY period"
+        else:
+            query = f"SELECT 0, count(*), {outer} FROM ({threads}) AS t"
+        found = {}
+        for period, count, *values in await self._fetch(query):
+            sums = {product: value or 0.0 for product, value in zip(products, values, strict=True)}
+            if count:
+                found[period] = Summed(count, [tuple(sums[product] for product in each) for each in wanted])
+        return found
+
+    async def page(
+        self, columns: Iterable[str], test: str, rank: str, limit: int, after: Place | None, error: str | None
+    ) -> list[Any]:
+        """Highest rank first, and then the newest. A row is its place, its run's id, its owner and the columns."""
+        place = f"CAST({rank} AS DOUBLE PRECISION), time, thread_id, seq"
+        later, coded = f"AND ({place}) < (?, ?, ?, ?)" if after else "", "" if error is None else "AND error = ?"
+        query = f"""SELECT {place}, run_id, secret, owner, {", ".join(columns)} FROM named_attempts
+            WHERE {{}} AND ({test}) {later} {coded} ORDER BY 1 DESC, 2 DESC, 3 DESC, 4 DESC LIMIT ?"""
+        rows = await self._fetch(query, *after or (), *[error] if coded else [], limit)
+        return [(tuple(row[:4]), self.source.run_id(*row[4:6]), *row[6:]) for row in rows]
+
+    async def _fetch(self, query: str, *more: Any) -> list[Any]:
+        tests = "series = ? AND duration IS NOT NULL AND time >= ? AND time < ?"
+        values: list[Any] = [self.series.key, self.since, self.until]
+        if self.tenants is not None:
+            test, given = self.source.of_tenants(self.tenants)
+            tests, values = f"{tests} AND {test}", values + given
+        return await self.source.fetch(query.format(tests), [*values, *more])
+
+
+@dataclass(frozen=True)
+class Summed:
+    threads: int
+    sums: list[tuple[float, ...]]  # for each measure, over the threads' own sums: of n, y, n n, n y and y y
+
+
+def _products(n: str, y: str) -> tuple[str, ...]:
+    return n, y, f"{n} * {n}", f"{n} * {y}", f"{y} * {y}"
+
+
+def _period(step: int | None) -> str:
+    return f"time / {step:d} * {step:d}" if step else "0"
