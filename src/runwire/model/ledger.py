@@ -78,8 +78,12 @@ class Ledger:
         return text
 
     def usage(self) -> Usage | None:
-        total = Usage()
-        for name in Usage.__struct_fields__:
-            if known := [count for usage in self.usages if (count := getattr(usage, name)) is not None]:
-                setattr(total, name, sum(known))
-        return None if total == Usage() else total
+        return total_of(self.usages)
+
+
+def total_of(usages: list[Usage]) -> Usage | None:
+    total = Usage()
+    for name in Usage.__struct_fields__:
+        if known := [count for usage in usages if (count := getattr(usage, name)) is not None]:
+            setattr(total, name, sum(known))
+    return None if total == Usage() else total
