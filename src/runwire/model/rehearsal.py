@@ -28,7 +28,7 @@ class Rehearsal:
     ) -> None:
         """`allowed` and `any_arguments` are patterns of tool names."""
         self.trusts_backend = trusts_backend  # to do what no gate of ours stands before
-        self.unrecorded: list[str] = []  # the tools that were called with no result to give
+        self.unrecorded: dict[str, None] = {}  # the tools that were called with no result to give
         self._recorded = recorded
         self._allowed = allowed
         self._any_arguments = any_arguments
@@ -50,7 +50,7 @@ class Rehearsal:
     def take(self, tool: str, arguments: Any) -> RecordedCall | None:
         """Results for like calls are given in their order, and then the last again."""
         if not (fitting := self._fitting(tool, arguments)):
-            self.unrecorded.append(tool)
+            self.unrecorded[tool] = None
             return None
         self._used.add(at := next((n for n in fitting if n not in self._used), fitting[-1]))
         return self._recorded[at]

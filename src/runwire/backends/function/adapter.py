@@ -16,6 +16,9 @@ class FunctionAgent:
     def __init__(self, function: Callable[[Run], Awaitable[Any]]) -> None:
         self._function = function
 
+    def out_of_reach(self) -> None:
+        """What it relays is checked as it does so."""
+
     async def generate(self, request: Request, writer: Writer) -> None:
         notes = Notes(request, writer)
         journal = Journal(notes, request.masking)

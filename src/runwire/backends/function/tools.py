@@ -128,6 +128,11 @@ class Tools(Output):
 
     async def _perform(self, call: OpenCall, function: Callable[..., Any], arguments: Json) -> Any:
         self._journal.begin(call.id)  # so that a second attempt's steps are its own
+        if (rehearsal := self._request.rehearsal) and (given := rehearsal.instead_of(call.name, call.arguments)):
+            self._writer.answer(call, result := jsontext.copy(given.result), given.status)
+            if given.status != "success":
+                raise ToolError(jsontext.as_text(result))
+            return jsontext.copy(result)
         return await perform(self._writer, call, function, arguments)
 
 

@@ -60,6 +60,10 @@ class LangGraph:
         self._takes_urls = attachment_urls
         self._options = read(options, GraphOptions, "options")
 
+    def out_of_reach(self) -> str | None:
+        remote = (name for name, inner in _subgraphs(self._graph) if not isinstance(inner, Pregel))
+        return next((f"runs the node {name!r} on a server" for name in remote), None)
+
     def check_rules(self, rules: Mapping[str, Rule]) -> None:
         guarded = [pattern for pattern, rule in rules.items() if rule != "allow"]
         asking = [pattern for pattern in guarded if rules[pattern] == "ask"]

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
@@ -13,8 +14,10 @@ from runwire.backends.langgraph.call import Call
 from runwire.backends.langgraph.journal import Entry, Journal
 from runwire.backends.langgraph.screen import Screen
 from runwire.dialects.langgraph.replies import Refusals
+from runwire.model import jsontext
 from runwire.model.events import ToolEnding
 from runwire.model.parts import forbidden
+from runwire.model.rehearsal import Rehearsal
 from runwire.model.request import Request
 
 
@@ -74,6 +77,18 @@ class Gate:
             # Not `interrupt()`: it hands out answers in the order of asking, which parallel calls do not keep.
             question = {"type": "tool_approval", "name": call.name, "args": call.arguments, "tool_call_id": call.id}
             raise GraphInterrupt([Interrupt(question | {"description": f"Run {call.name}?"}, entry.id)])
+        elif self._request.rehearsal:
+            self._stand_in(call, self._request.rehearsal)
+
+    def _stand_in(self, call: Call, rehearsal: Rehearsal) -> None:
+        with self._lock:
+            given = rehearsal.instead_of(call.name, call.arguments)
+        if given and given.status != "success":
+            self._refuse(call, given.status, jsontext.as_text(given.result))
+        elif given and call.options.get("tool_call_id") is not None:
+            call.give(ToolMessage(jsontext.as_text(given.result), tool_call_id=call.id, name=call.name))
+        elif given:
+            call.give(jsontext.copy(given.result))
 
     def _refuse(self, call: Call, ending: ToolEnding, words: str) -> None:
         if call.id:

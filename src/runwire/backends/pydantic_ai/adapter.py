@@ -39,6 +39,9 @@ class PydanticAI:
         if not (self._deps is None or callable(self._deps)):
             raise ConfigError("deps must be a function that takes the request and returns the agent's dependencies.")
 
+    def out_of_reach(self) -> None:
+        """Its provider's tools are known only as a request is made, and are checked then."""
+
     async def generate(self, request: Request, writer: Writer) -> None:
         writer.origin = ORIGIN
         output_type = deferrable(self._agent)

@@ -1,0 +1,81 @@
+"""The results as text, for a terminal or a CI log."""
+
+from collections.abc import Iterator
+
+from runwire.evals.results import Results, Summary
+from runwire.evals.statistics import Interval
+from runwire.model.cells import terminal_cell
+
+HEADINGS = ("Backend", "Passed", "Rate (95%)", "Errors", "Time", "First token", "Tokens in/out", "Cost", "Verdict")
+_MOST_LISTED = 10
+_LONGEST_LINE = 200
+
+
+def figures(summary: Summary, *, is_baseline: bool) -> list[str]:
+    """One for each of `HEADINGS`."""
+    rate, usage = summary.pass_rate, summary.usage
+    return [
+        summary.name,
+        f"{summary.passed}/{summary.trials - summary.unchecked}" if rate else "-",
+        f"{_percent(rate.value)}% ({rate.low or 0:.0%} to {rate.high or 1:.0%})" if rate else "-",
+        str(summary.errors),
+        _median(summary.seconds),
+        _median(summary.first_token_seconds),
+        "/".join("-" if count is None else f"{count:,}" for count in (usage.input, usage.output)) if usage else "-",
+        "-" if summary.cost is None else money(summary.cost),
+        "down" if summary.is_down else "baseline" if is_baseline else summary.verdict or "-",
+    ]
+
+
+def rows_of(results: Results) -> list[list[str]]:
+    return [figures(each, is_baseline=len(results.backends) > 1 and not n) for n, each in enumerate(results.backends)]
+
+
+def remarks(results: Results) -> Iterator[str]:
+    for each in results.backends:
+        if each.evidence and each.verdict != "worse":
+            yield f"{each.name}: {each.evidence}"
+        if noted := sum(bool(trial.notes) for row in results.cases for trial in row.trials[each.name]):
+            first = next(note for row in results.cases for trial in row.trials[each.name] for note in trial.notes)
+            yield f"{each.name}: {noted} of its answers have a note, such as: {first}"
+    if unchecked := sum(any(t.outcome == "unchecked" for ts in r.trials.values() for t in ts) for r in results.cases):
+        yield f"{unchecked} of {len(results.cases)} cases have no check."
+
+
+def money(amount: float) -> str:
+    return f"{amount:,.2f}" if amount >= 1 else f"{amount:.6f}".rstrip("0").rstrip(".")
+
+
+def table(results: Results) -> str:
+    rows = [list(HEADINGS), *([terminal_cell(cell) for cell in row] for row in rows_of(results))]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    grid = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    ending = [f"FAILED: {reason}" for reason in results.reasons] or ["PASSED"]
+    parts = (_lines(list(_faults(results))), grid, _lines(list(remarks(results))), list(map(terminal_cell, ending)))
+    return "\n\n".join("\n".join(lines) for lines in parts if lines)
+
+
+def _faults(results: Results) -> Iterator[str]:
+    """Those of the cases on which the backends differ come first."""
+    faults = [
+        f"{row.id} on {name}: {trial.outcome}: {trial.fault}"
+        for row in sorted(results.cases, key=lambda row: not row.differs)
+        for name, trials in row.trials.items()
+        if (trial := next((each for each in trials if not each.is_fine), None))
+    ]
+    yield from faults[:_MOST_LISTED]
+    if len(faults) > _MOST_LISTED:
+        yield f"and {len(faults) - _MOST_LISTED} more, which --html and --json have."
+
+
+def _lines(lines: list[str]) -> list[str]:
+    return [terminal_cell(line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}...") for line in lines]
+
+
+def _percent(share: float) -> int:
+    """Only all is 100."""
+    return min(round(100 * share), 100 if share == 1 else 99)
+
+
+def _median(seconds: Interval | None) -> str:
+    return f"{seconds.value:.2f} s" if seconds else "-"
