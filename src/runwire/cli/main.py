@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from runwire.cli.evaluating_options import eval_
 from runwire.dialects.names import NAMES
 
 _DIALECTS = f"{', '.join(NAMES)}, or your own"
@@ -21,6 +22,9 @@ _STORE = click.option(
 @click.version_option(package_name="runwire")
 def main() -> None:
     """Any agent backend in, one durable event log, any frontend out."""
+
+
+main.add_command(eval_)
 
 
 @main.command()
