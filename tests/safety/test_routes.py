@@ -40,6 +40,7 @@ def kit_resource(method, path):
 OF_A_THREAD = [
     *((f"GET {path}", None) for path in (THREAD, f"{THREAD}/events", f"{THREAD}/sharing", f"{RUN}/variants")),
     (f"GET {THREAD}/payloads/{{hash}}", None),
+    (f"GET {THREAD}/audit", None),
     *((f"POST {RUN}/{action}", {}) for action in ("cancel", "retry", "continue")),
     (f"POST {THREAD}/interrupts/{{interruptId}}", {"answer": "yes"}),
     (f"POST {THREAD}/calls/{{toolCallId}}", {}),
@@ -76,6 +77,7 @@ OF_NO_THREAD = [
     (f"POST {AGENT}/langgraph/threads/search", {}),
     kit_resource("GET", "/threads"),
     ("GET /v1/agents", None),
+    ("GET /metrics", None),
     ("POST /v1/tickets", None),
     ("DELETE /v1/threads?all=true", None),
 ]
@@ -175,7 +177,7 @@ async def test_someone_elses_thread_looks_like_none(world, user, tenant):
     client.http.headers.update(other := signed_in(user, tenant=tenant))
     for route, body in OF_NO_THREAD:
         status, text = await answer_to(client, route, body, threads[0] | {"threadId": "thread-0"})
-        assert status == (403 if route == "GET /v1/reads" else 200), route
+        assert status == (403 if route in ("GET /v1/reads", "GET /metrics") else 200), route
         assert not re.search("PRIVATE|thread-[12]", text), route
     unknown = (await client.http.get("/v1/threads/thread-0")).json()["detail"].replace("thread-0", "ID")
     for route, body in OF_A_THREAD + STARTS:

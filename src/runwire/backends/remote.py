@@ -37,7 +37,7 @@ class Remote:
         self.obeys_rules = dialect.is_model  # it runs no tool that a rule could name
         self.takes_history = dialect.takes_history(reading.options)
         self.side_effects = not dialect.is_model
-        to = Addressee(given, dialect)
+        self.to = to = Addressee(given, dialect)
         http = Http(given, to.base, dialect.is_model)
         # Signatures and encrypted reasoning are good only where they were made.
         maker = f"{dialect.name} {to.base.with_user(None).with_query(None)} {given.model}"

@@ -38,6 +38,7 @@ main.add_command(eval_)
 @click.option("--store", envvar="RUNWIRE_STORE", metavar="STORE", help=f"{_STORES} Default: runwire.db.")
 @click.option("--workers", type=click.IntRange(1, 256), help="Processes behind the port; they need PostgreSQL.")
 @click.option("--origin", "origins", multiple=True, metavar="ORIGIN", help="Let pages from here call. Repeatable.")
+@click.option("--log-format", type=click.Choice(["text", "json"], case_sensitive=False), help="Default: text.")
 def serve(**options: Any) -> None:
     """Run the gateway."""
     from runwire.cli import serving
@@ -116,6 +117,23 @@ def reads(store: str, thread: str | None) -> None:
     from runwire.cli.reads import print_reads
 
     print_reads(store, thread)
+
+
+@main.command()
+@_STORE
+@click.option("--tool", default="*", metavar="PATTERN", help="Only tools with such a name, as in 'delete_*'.")
+@click.option("--user", help="Only what that user asked for.")
+@click.option("--tenant", help="Only that tenant's; '' is for users with none.")
+@click.option("--since", metavar="TIME", help="Only calls made from then on: a date, a time, or an age such as 7d.")
+@click.option("--until", metavar="TIME", help="Only calls made before then.")
+@click.option("--json", "as_json", is_flag=True, help="One line of JSON for each call.")
+@click.argument("thread", required=False)
+@click.argument("call", required=False)
+def audit(**options: Any) -> None:
+    """Tell who asked for each tool call, who approved it, and what came back. The server may be running."""
+    from runwire.cli.audit import audit
+
+    audit(**options)
 
 
 @main.command()

@@ -1,6 +1,5 @@
 """`serve` and `demo`."""
 
-import logging
 import re
 import tempfile
 from pathlib import Path
@@ -16,6 +15,7 @@ from runwire.server import console
 from runwire.server import serve as server
 from runwire.server.config import Config
 from runwire.server.library import Runwire
+from runwire.server.logs import log_to_stderr
 from runwire.server.workers import WorkerError
 from runwire.store.base import StoreError
 
@@ -38,6 +38,7 @@ def serve(
     store: str | None,
     workers: int | None,
     origins: tuple[str, ...],
+    log_format: str | None,
 ) -> None:
     if upstream is None and (dialect or model or api_key_env):
         raise click.UsageError("--dialect, --model and --api-key-env go with --upstream.")
@@ -52,6 +53,7 @@ def serve(
         else:
             flags = {"dialect": dialect, "url": upstream, "model": model, "api_key_env": api_key_env}
             settings = Config(backends={"default": flags})
+        log_to_stderr(log_format or settings.log_format)
         source = path if upstream is None else settings
         wire = Runwire(identify=UNSET if settings.auth else None, config=source, store=store, origins=origins)
     except ConfigError as error:
@@ -65,6 +67,7 @@ def serve(
 
 
 def demo(port: int) -> None:
+    log_to_stderr("text")
     with tempfile.TemporaryDirectory(prefix="runwire-demo-") as folder:
         _run(Runwire(research, identify=None, config=Config(store=f"{folder}/demo.db", port=port)), _DEMO)
 
@@ -78,7 +81,6 @@ def _run(wire: Runwire, hint: str = "") -> None:
             lines.append(f"The console is at {url}/" if console.is_built() else f"To get the console, see {url}/")
         click.echo("\n".join([f"runwire is listening on {url}", *lines, *filter(None, [hint.format(url=url)])]))
 
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     try:
         server.serve(wire, announce)
     except (ConfigError, Problem, StoreError, WorkerError) as error:

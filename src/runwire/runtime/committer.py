@@ -21,6 +21,7 @@ from runwire.store.base import StoreError
 from runwire.store.log import Log
 
 if TYPE_CHECKING:
+    from runwire.runtime.observer import Observer
     from runwire.runtime.run import ActiveRun
     from runwire.runtime.threads import Threads
 
@@ -33,7 +34,7 @@ _RETRY_SECONDS = 0.5
 
 
 class Committer:
-    def __init__(self, log: Log, limits: Limits, threads: "Threads") -> None:
+    def __init__(self, log: Log, limits: Limits, threads: "Threads", observer: "Observer") -> None:
         self.most_bytes = limits.run_mib << 20  # of a run
         self.busy: set[Thread] = set()  # those with an active run
         self.runs_of: Counter[str | None] = Counter()  # how many of them each owner has
@@ -41,6 +42,7 @@ class Committer:
         self.is_in_doubt = False  # and the commit that is being repeated may have been stored
         self.log = log
         self.threads = threads
+        self._observer = observer
         self._dirty: list[LiveOutbox] = []
         self._writing: dict[Thread, list[Event]] = {}
         self._offers: dict[Thread, tuple[asyncio.Future[None], list[LiveOutbox]]] = {}
@@ -57,6 +59,7 @@ class Committer:
     def release(self, thread: Thread) -> None:
         if thread in self.busy:
             self.busy.remove(thread)
+            self._observer.let_go(thread)
             self.runs_of[thread.owner] -= 1
             if not self.runs_of[thread.owner]:
                 del self.runs_of[thread.owner]
@@ -99,7 +102,15 @@ class Committer:
             await asyncio.wait([self._task])
 
     async def run(self) -> None:
-        self._task, began = asyncio.current_task(), 0.0
+        self._task = asyncio.current_task()
+        try:
+            await self._keep_committing()
+        finally:
+            for thread in self.busy:
+                self._observer.let_go(thread)
+
+    async def _keep_committing(self) -> None:
+        began = 0.0
         while not self.is_abandoned:
             await self._work.wait()
             gather = min(_GATHER_MOST, (len(self.busy) - 1) * _GATHER_PER_RUN) - (time.monotonic() - began)
@@ -113,12 +124,14 @@ class Committer:
 
     async def _commit(self) -> None:
         self._writing, stored = self._take()
+        began = time.monotonic()
         if stored:
             await self._append(stored)
         else:
             with suppress(StoreError):  # the journal keeps them, and they are tried again within a second
                 await self.log.move_pressing()
         batches, self._writing = self._writing, {}
+        self._observer.committed(batches, time.monotonic() - began if stored else None)
         for thread, events in batches.items():
             after = thread.seq
             thread.publish(events)
@@ -197,6 +210,7 @@ def outcome_unknown() -> Problem:
 
 class LiveOutbox(Outbox):
     is_void = False  # its request has been refused after all
+    started: RunStarted | None = None  # if the run began in this process
 
     def __init__(
         self,
@@ -276,6 +290,7 @@ class LiveOutbox(Outbox):
         """The client's part is written. `run.started` notes where it ends, and so where a replay would begin."""
         self._ready = events = self.masking.events(self._take_written())
         assert isinstance(events[0], RunStarted)
+        self.started = events[0]
         if resumable and not self.is_screened:  # a hook need not do the same twice, so no replay would match
             events[0].private = (events[0].private or {}) | {"input_events": len(events)}
 

@@ -17,6 +17,7 @@ from runwire.model.writer import Writer
 from runwire.runtime.agent import Agent, Backend
 from runwire.runtime.recorded import add_context
 from runwire.runtime.run import ActiveRun
+from runwire.runtime.tracing import attempt_span
 
 logger = logging.getLogger("runwire")
 
@@ -75,7 +76,8 @@ class Fallback:
         generate = getattr(run.adapter, "retry", None) if self.started.retry_of else None
         breaker.trying()
         try:
-            await (generate or run.adapter.generate)(run.request, writer)
+            with attempt_span(self.agent, self.backend, writer):
+                await (generate or run.adapter.generate)(run.request, writer)
         except RunFailure as failure:
             if failure.retryable:  # the others may be down to one request, or to one caller's credentials
                 breaker.failed()

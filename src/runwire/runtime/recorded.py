@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from runwire.model import events as ev
+from runwire.model.audit import HOOK_MEMO
 from runwire.model.reducer import Reducer
 from runwire.model.request import Caller, Context, Request
 from runwire.model.view import Interrupt
@@ -16,7 +17,6 @@ from runwire.store.base import StoreError
 from runwire.store.log import Log
 
 _FIELDS = ("instructions", "context", "tools", "params", "branched", "is_variant", "rules", "question_timeout")
-_HOOK = "/context"  # a memo of the runtime's own, so that what stays the same from turn to turn is logged once
 
 
 def record(request: Request) -> dict[str, Any]:
@@ -51,7 +51,7 @@ async def recorded_rules(log: Log, thread_id: str, agents: Collection[str]) -> d
 def add_context(request: Request, writer: Writer, items: list[Context]) -> None:
     """What the agent's hook gave."""
     lane = writer.fork()
-    lane.memo_key = _HOOK
+    lane.memo_key = HOOK_MEMO
     lane.remember(items=items or None)
     request.context = _joined(items, request.context)
 
@@ -62,7 +62,9 @@ def request_of(started: ev.RunStarted, history: Reducer) -> Request:
     fields = {"thread_id": started.thread_id, "run_id": started.run_id, "history": history.view().as_sent()}
     request = msgspec.convert(fields | {name: recorded[name] for name in _FIELDS if name in recorded}, Request)
     request.caller, request.memo = Caller.of(started), dict(history.memos[""])
-    request.context = _joined(msgspec.convert(history.memos[_HOOK].get("items", []), list[Context]), request.context)
+    request.context = _joined(
+        msgspec.convert(history.memos[HOOK_MEMO].get("items", []), list[Context]), request.context
+    )
     return request
 
 

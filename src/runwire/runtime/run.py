@@ -6,8 +6,10 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 
 from runwire.backends.adapter import Adapter
+from runwire.model.codes import known
 from runwire.model.errors import RunFailure, failure_from
 from runwire.model.jsontext import whole
+from runwire.model.logged import Content
 from runwire.model.masking import MASKING
 from runwire.model.request import Request
 from runwire.model.writer import Writer
@@ -101,7 +103,9 @@ class ActiveRun:
         masked = self.outbox.masking.text  # the log's own filter does not know this run's credentials
         said = masked(whole(failure.message))
         cause = f" Cause: {masked(whole(failure.cause))[:300]!r}" if failure.cause else ""
-        logger.warning("Run %s of thread %s %s: %s%s", self.id, self.outbox.thread_id, outcome, said, cause)
+        thread_id, words = self.outbox.thread_id, Content(said + cause)
+        facts = {"threadId": thread_id, "runId": self.id, "error": known(failure.code)}
+        logger.warning("Run %s of thread %s %s: %s", self.id, thread_id, outcome, words, extra={"facts": facts})
 
     def tell_backend_meanwhile(self) -> None:
         """That it can stop."""

@@ -23,6 +23,7 @@ from runwire.runtime.launch import Work
 from runwire.runtime.limits import Limits
 from runwire.runtime.loader import Loader
 from runwire.runtime.notices import Listener, Notices
+from runwire.runtime.observer import Meter, Observer
 from runwire.runtime.resume import take_up
 from runwire.runtime.run import ActiveRun
 from runwire.runtime.sight import Sight
@@ -41,13 +42,20 @@ _STARTING_SECONDS = 30  # for a request that had chosen its backend just before 
 
 class Runtime:
     def __init__(
-        self, log: Log, agents: Iterable[Agent], listeners: Sequence[Listener], limits: Limits, serves: bool
+        self,
+        log: Log,
+        agents: Iterable[Agent],
+        listeners: Sequence[Listener],
+        limits: Limits,
+        serves: bool,
+        meter: Meter | None,
     ) -> None:
         self.log = log
         self.limits = limits
         self.agents = {agent.name: agent for agent in agents}
         self.serves = serves  # and is not a command's, which leaves runs and chores alone
         self.draining = asyncio.Event()
+        self.observer = Observer(log, meter, serves=serves)
         shared: Any = log.store if hasattr(log.store, "node") else None
         self.threads = Cluster(self, shared) if shared else Threads(self)
         self.threads.errands[remarks.REMARK] = partial(remarks.take_remark, self)
@@ -65,8 +73,9 @@ class Runtime:
         limits: Limits | None = None,
         *,
         serves: bool = True,
+        meter: Meter | None = None,
     ) -> "Runtime":
-        runtime = cls(await Log.open(store), agents, listeners, limits or Limits(), serves)
+        runtime = cls(await Log.open(store), agents, listeners, limits or Limits(), serves, meter)
         await runtime.log.flush()
         runtime.begin_commits()
         await runtime.threads.open()
@@ -78,7 +87,7 @@ class Runtime:
         return runtime
 
     def begin_commits(self) -> None:
-        self.committer = Committer(self.log, self.limits, self.threads)
+        self.committer = Committer(self.log, self.limits, self.threads, self.observer)
         self.spawn(self.committer.run())
 
     def reconfigure(self, agents: Iterable[Agent]) -> None:
@@ -201,7 +210,8 @@ class Runtime:
             run.ended = thread.run.ended
         thread.run = run
         self.committer.occupy(thread)
-        self.spawn(run.drive(work))
+        with self.observer.beginning(thread, run):
+            self.spawn(run.drive(work))
 
     async def recover(self, thread: Thread) -> None:
         """Resume the run that a server has left in one of our threads, or else end it."""

@@ -17,7 +17,7 @@ from starlette.types import Receive, Scope, Send
 from runwire.model.events import AnyEvent
 from runwire.protocols.native import Agents, Answer, Continue, Feedback, Progress, RetryRun, RunAccepted, StartRun
 from runwire.runtime.runtime import Runtime
-from runwire.server import console, native, push, threads
+from runwire.server import audit, console, native, push, threads
 from runwire.server.allowance import Allowance
 from runwire.server.callers import Callers
 from runwire.server.endpoint import Endpoint
@@ -30,6 +30,7 @@ from runwire.server.guard import inert, refusal
 from runwire.server.http import json_response
 from runwire.server.login.login import Login
 from runwire.server.login.tickets import Ticket
+from runwire.server.metrics import Metrics
 from runwire.server.openapi import Handler, Operation, describe
 from runwire.server.streams import Streams
 from runwire.server.websocket import WebSocketApi
@@ -51,7 +52,13 @@ _RUN = f"{_THREAD}/runs/{{runId}}"
 
 
 def create_app(
-    runtime: Runtime, streams: Streams, login: Login | None, origins: list[str], *, has_console: bool
+    runtime: Runtime,
+    streams: Streams,
+    login: Login | None,
+    origins: list[str],
+    metrics: Metrics | None,
+    *,
+    has_console: bool,
 ) -> Starlette:
     async def check_health(request: Request) -> Response:
         """200 while runs can start; 503 during shutdown, or while the store cannot be written to."""
@@ -92,6 +99,8 @@ def create_app(
         Operation("POST", f"{_THREAD}/feedback", api.give_feedback, 204, body=Feedback),
         push.operation(runtime, f"{_RUN}/push"),
         *threads.ThreadsApi(runtime, callers).operations(),
+        audit.operation(runtime, callers),
+        *([metrics.operation()] if metrics else []),
         Operation("GET", "/v1/agents", api.list_agents, answer=Agents),
         Operation("POST", "/v1/tickets", callers.issue_ticket, answer=Ticket),
         Operation("GET", "/healthz", check_health, answer=anything, is_public=True),

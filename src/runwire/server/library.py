@@ -25,10 +25,11 @@ from runwire.server import config as configuration
 from runwire.server.agents import from_python
 from runwire.server.app import create_app
 from runwire.server.config import Config, build_backend
-from runwire.server.guard import LocalOnly, refuse
+from runwire.server.guard import ON_REFUSAL, LocalOnly, refuse
 from runwire.server.login import tickets
 from runwire.server.login.login import Identify
 from runwire.server.logs import masking_logs
+from runwire.server.metrics import Metrics
 from runwire.server.reloading import Reloader
 from runwire.server.streams import Streams
 from runwire.store.opening import open_store
@@ -62,6 +63,7 @@ class Runwire:
         self._built: dict[str, tuple[dict[str, Any], Backend]] = {}  # the configuration's, with their tables
         self.agents = self._build(self.config)
         self._listeners = configuration.build_listeners(self.config.notices, on_notice)
+        self.metrics = Metrics(lambda: self.reloads)
         self._app: ASGIApp | None = None
         self._open: tuple[Runtime, Streams] | None = None
 
@@ -101,7 +103,7 @@ class Runwire:
 
     @asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
-        with masking_logs(agent.policy.masks for agent in self.agents):
+        with masking_logs(lambda: [agent.policy.masks for agent in self.agents]):
             async with self._serving():
                 yield
 
@@ -109,7 +111,7 @@ class Runwire:
     async def _serving(self) -> AsyncIterator[None]:
         store = await open_store(self.store, lease=self.config.lease_seconds)
         try:
-            runtime = await Runtime.open(store, self.agents, self._listeners, self.config.limits)
+            runtime = await Runtime.open(store, self.agents, self._listeners, self.config.limits, meter=self.metrics)
         except BaseException:
             await store.close()
             raise
@@ -121,7 +123,9 @@ class Runwire:
             runtime.spawn(self.reloader.follow(self.use))
         streams = Streams(self.config.heartbeat)
         sweeping = asyncio.create_task(streams.sweep())
-        app = create_app(runtime, streams, self.login, self.config.origins, has_console=self.config.console)
+        self.metrics.watch(runtime, streams)
+        metrics = self.metrics if self.config.metrics else None
+        app = create_app(runtime, streams, self.login, self.config.origins, metrics, has_console=self.config.console)
         self._open, self._app = (runtime, streams), app if self.login else LocalOnly(app, self.config.origins)
         try:
             yield
@@ -140,6 +144,7 @@ class Runwire:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         tickets.take_from_query(scope)
+        ON_REFUSAL.set(self.metrics.count_refusal)
         if scope["type"] == "lifespan":  # served alone, with no host around it
             await Router(lifespan=self.lifespan)(scope, receive, send)
         elif self._app:

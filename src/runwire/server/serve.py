@@ -19,6 +19,7 @@ from runwire.backends.settings import ConfigError
 from runwire.backends.transports.http import is_loopback
 from runwire.server.direct import DirectHttp, DirectWebSocket
 from runwire.server.library import Runwire
+from runwire.server.otel import exporting, wanted_exporters
 from runwire.server.signals import TICK, Signals, finishes
 from runwire.server.websocket import MAX_MESSAGE
 from runwire.server.workers import Workers
@@ -45,6 +46,8 @@ def serve(wire: Runwire, on_ready: Callable[[str], None]) -> None:
         )
     if config.workers > 1 and not hasattr(os, "fork"):
         raise ConfigError("this system cannot fork workers. Run several servers on the same database instead.")
+    wanted_exporters()  # so that one which is missing is told of once, before anything starts
+    wire.metrics.share(config.workers)
     signals = Signals(config.drain_timeout)
     if wire.reloader and hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, wire.reloader.ask)
@@ -53,7 +56,7 @@ def serve(wire: Runwire, on_ready: Callable[[str], None]) -> None:
         url = f"http://{f'[{config.host}]' if ':' in config.host else config.host}:{listener.getsockname()[1]}"
         work, announce = partial(_run, wire, listener, signals), partial(on_ready, url)
         if config.workers == 1:
-            work(announce)
+            work(0, announce)
         else:
             with Workers(work, signals) as workers:
                 workers.keep(config.workers, announce, partial(_keep_current, wire))
@@ -66,7 +69,7 @@ def _keep_current(wire: Runwire) -> None:
         wire.use(agents)
 
 
-def _run(wire: Runwire, listener: socket.socket, signals: Signals, on_ready: Callable[[], None]) -> None:
+def _run(wire: Runwire, listener: socket.socket, signals: Signals, place: int, on_ready: Callable[[], None]) -> None:
     async def until_told() -> None:
         async with AsyncExitStack() as stack:
             opening = asyncio.create_task(stack.enter_async_context(wire.opened()))
@@ -78,7 +81,8 @@ def _run(wire: Runwire, listener: socket.socket, signals: Signals, on_ready: Cal
                 await _Server(wire, listener, signals, on_ready).serve([listener.dup() for _ in range(_ACCEPTS_A_TURN)])
 
     signals.exit_if_stuck()
-    with asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
+    wire.metrics.take_place(place)
+    with exporting(wanted_exporters()), asyncio.Runner(loop_factory=auto_loop_factory()) as runner:
         runner.run(until_told())
 
 

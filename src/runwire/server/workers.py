@@ -16,7 +16,7 @@ from runwire.store.base import StoreError
 
 logger = logging.getLogger("runwire")
 
-Work = Callable[[Callable[[], None]], None]  # takes what to call once it serves
+Work = Callable[[int, Callable[[], None]], None]  # takes its place among the workers, and what to call once it serves
 
 _RESTART_SECONDS = 1  # from a worker's start to its replacement's, at least
 
@@ -46,8 +46,8 @@ class Workers:
 
     def keep(self, count: int, on_ready: Callable[[], None], meanwhile: Callable[[], None]) -> None:
         """Until a signal. Raises if one of the first workers cannot start."""
-        for _ in range(count):
-            self._all.append(_Worker(self._work))
+        for at in range(count):
+            self._all.append(_Worker(self._work, at))
         while not all(worker.has_served() for worker in self._all):
             sleep(TICK / 10)
             failed = [worker for worker in self._all if not (worker.process.is_alive() or worker.has_served())]
@@ -69,13 +69,13 @@ class Workers:
             logger.error("%s Starting another.", worker.ending if has_served else worker.fault or worker.ending)
             worker.began = monotonic()
             try:
-                self._all[at] = _Worker(self._work)
+                self._all[at] = _Worker(self._work, at)
             except WorkerError as error:
                 logger.error("%s", error)
 
 
 class _Worker:
-    def __init__(self, work: Work) -> None:
+    def __init__(self, work: Work, place: int) -> None:
         self.began = monotonic()
         self.fault: str | None = None  # why it could not start
         self._has_served = False
@@ -83,7 +83,7 @@ class _Worker:
         try:
             self._heard, said = fork.Pipe(duplex=False)
             with said:
-                self.process = fork.Process(target=_as_worker, args=[work, said])
+                self.process = fork.Process(target=_as_worker, args=[work, place, said])
                 self.process.start()
         except OSError as error:
             raise WorkerError(f"Cannot start a worker: {error.strerror}.") from None
@@ -102,7 +102,7 @@ class _Worker:
         return f"Worker {self.process.pid} ended {how}."
 
 
-def _as_worker(work: Work, said: Connection) -> None:
+def _as_worker(work: Work, place: int, said: Connection) -> None:
     """The parent reports a failure to start, once for all."""
 
     def say(fault: str | None = None) -> None:
@@ -110,7 +110,7 @@ def _as_worker(work: Work, said: Connection) -> None:
             said.send(fault)
 
     try:
-        work(say)
+        work(place, say)
     except Exception as error:
         if said.closed:
             raise
