@@ -76,6 +76,7 @@ OF_NO_THREAD = [
     *((f"GET {root}/openai/v1/models{one}", None) for root in ("", AGENT) for one in ("", "/{model}")),
     (f"POST {AGENT}/langgraph/threads/search", {}),
     kit_resource("GET", "/threads"),
+    *((f"GET /v1/report{part}", None) for part in ("", "/course", "/runs")),
     ("GET /v1/agents", None),
     ("GET /metrics", None),
     ("POST /v1/tickets", None),

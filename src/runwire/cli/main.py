@@ -137,6 +137,25 @@ def audit(**options: Any) -> None:
 
 
 @main.command()
+@click.option("--store", envvar="RUNWIRE_STORE", metavar="STORE", help=f"{_STORES} Default: the configuration's.")
+@click.option("--config", type=click.Path(path_type=Path), help="For prices. Default: runwire.toml, if there is one.")
+@click.option("--agent", help="Only this agent.")
+@click.option("--backend", help="Only this backend.")
+@click.option("--since", metavar="TIME", help="An age such as 24h or 7d, a date, or a time (UTC unless it says).")
+@click.option("--until", metavar="TIME", help="Only runs that began before this.")
+@click.option("--format", "form", type=click.Choice(["table", "json", "csv"], case_sensitive=False), default="table")
+@click.option("--json", "as_json", is_flag=True, help="The same as --format json.")
+@click.option("--runs", metavar="FIGURE", help="List the runs behind it: failures, first-token, cost, feedback...")
+@click.option("--error", metavar="CODE", help="List the runs that failed with this code.")
+@click.option("--limit", type=click.IntRange(1, 1_000_000), default=50, show_default=True, help="Of runs to list.")
+def report(as_json: bool, **options: Any) -> None:
+    """Show how each backend of each agent has done, and whether they differ. The server may be running."""
+    from runwire.cli.report import print_report
+
+    print_report(**options | ({"form": "json"} if as_json else {}))
+
+
+@main.command()
 @_STORE
 def compact(store: str) -> None:
     """Pack every thread now, and give the free space back to the disk. A server on SQLite must be stopped."""

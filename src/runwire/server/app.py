@@ -32,6 +32,7 @@ from runwire.server.login.login import Login
 from runwire.server.login.tickets import Ticket
 from runwire.server.metrics import Metrics
 from runwire.server.openapi import Handler, Operation, describe
+from runwire.server.report import Prices, ReportApi
 from runwire.server.streams import Streams
 from runwire.server.websocket import WebSocketApi
 
@@ -59,6 +60,7 @@ def create_app(
     metrics: Metrics | None,
     *,
     has_console: bool,
+    prices: Prices,
 ) -> Starlette:
     async def check_health(request: Request) -> Response:
         """200 while runs can start; 503 during shutdown, or while the store cannot be written to."""
@@ -99,6 +101,7 @@ def create_app(
         Operation("POST", f"{_THREAD}/feedback", api.give_feedback, 204, body=Feedback),
         push.operation(runtime, f"{_RUN}/push"),
         *threads.ThreadsApi(runtime, callers).operations(),
+        *ReportApi(runtime, callers, prices).operations(),
         audit.operation(runtime, callers),
         *([metrics.operation()] if metrics else []),
         Operation("GET", "/v1/agents", api.list_agents, answer=Agents),

@@ -4,7 +4,6 @@ import importlib
 import inspect
 import re
 import sys
-import tomllib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,11 +16,11 @@ from runwire.backends import registry
 from runwire.backends.remote import Remote
 from runwire.backends.settings import ConfigError, Seconds, imported, read, secret
 from runwire.backends.webhook import Webhook
-from runwire.model.price import Price
 from runwire.runtime.agent import Agent, Backend
 from runwire.runtime.limits import Limits
 from runwire.runtime.notices import Listener
 from runwire.server.agents import AgentSettings, make_agent
+from runwire.server.config_file import store_beside, table_in
 from runwire.server.login.login import Identify, Login
 from runwire.server.login.settings import AuthSettings, KeySettings
 from runwire.server.routing import Terms
@@ -61,14 +60,7 @@ class Config(Struct, forbid_unknown_fields=True):
 
 
 def load(path: Path) -> Config:
-    try:
-        table = tomllib.loads(path.read_text("utf-8-sig"))
-    except OSError as error:
-        raise ConfigError(f"cannot be read: {error.strerror}.") from None
-    except UnicodeError:
-        raise ConfigError("is not UTF-8 text. Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ConfigError(f"is not valid TOML: {error}.") from None
+    table = table_in(path)
     if isinstance(table.get("agents"), dict):
         table["agents"] = {name: read(item, AgentSettings, f"agents.{name}") for name, item in table["agents"].items()}
     if isinstance(auth := table.get("auth"), dict) and isinstance(auth.get("keys"), dict):
@@ -86,8 +78,7 @@ def load(path: Path) -> Config:
         # The modules that it names usually stand beside it.
         sys.path[:] = dict.fromkeys([str(path.parent.resolve()), *sys.path])
         importlib.invalidate_caches()
-    if "://" not in config.store:
-        config.store = str(path.parent / Path(config.store).expanduser())
+    config.store = store_beside(path, config.store)
     config.origins = [origin_of(text) for text in config.origins]
     return config
 
@@ -133,11 +124,6 @@ def build_listeners(settings: NoticeSettings, hook: Listener | None) -> list[Lis
                 raise ConfigError("a webhook needs both `url` and `secret_env`, since every notice is signed.")
             listeners.append(Webhook(settings.url, secret(settings.secret_env, "secret_env")))
         return listeners
-
-
-def prices_of(config: Config) -> dict[str, Price]:
-    """By backend. It needs no key, and imports nothing."""
-    return {name: price for name, table in config.backends.items() if (price := _terms(name, table).price)}
 
 
 def build_backend(name: str, table: dict[str, Any]) -> Backend:

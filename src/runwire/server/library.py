@@ -17,6 +17,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runwire.backends.settings import ConfigError
 from runwire.model.errors import Problem
+from runwire.model.price import Price
 from runwire.runtime.agent import Agent, Backend
 from runwire.runtime.erasure import keep_for
 from runwire.runtime.notices import Listener
@@ -82,6 +83,9 @@ class Runwire:
         if self._open:
             self._open[0].reconfigure(agents)
 
+    def _prices(self) -> dict[str, Price | None]:
+        return {name: backend.price for name, (_, backend) in self._built.items()}
+
     def _build(self, config: Config) -> list[Agent]:
         """A backend whose table is as it was keeps its connections and its breaker."""
         if self._given and not (config.backends or config.agents):
@@ -125,7 +129,15 @@ class Runwire:
         sweeping = asyncio.create_task(streams.sweep())
         self.metrics.watch(runtime, streams)
         metrics = self.metrics if self.config.metrics else None
-        app = create_app(runtime, streams, self.login, self.config.origins, metrics, has_console=self.config.console)
+        app = create_app(
+            runtime,
+            streams,
+            self.login,
+            self.config.origins,
+            metrics,
+            has_console=self.config.console,
+            prices=self._prices,
+        )
         self._open, self._app = (runtime, streams), app if self.login else LocalOnly(app, self.config.origins)
         try:
             yield

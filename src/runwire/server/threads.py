@@ -1,7 +1,7 @@
 """The routes that read, list, label, share and erase threads."""
 
 import base64
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta, Struct
@@ -200,9 +200,10 @@ class ThreadsApi:
 async def page_of_threads(
     runtime: Runtime, caller: Caller, wanted: Filter, limit: int, cursor: str | None
 ) -> ThreadList:
-    heads = await runtime.log.heads(limit + 1, _place(cursor), wanted)
+    heads = await runtime.log.heads(limit + 1, place_of(cursor, tuple[Count, str]), wanted)
     page = heads[:limit]
-    return ThreadList([_shown(head, caller) for head in page], _cursor(page[-1]) if heads != page else None)
+    later = cursor_of((page[-1].updated_at, page[-1].id)) if heads != page else None
+    return ThreadList([_shown(head, caller) for head in page], later)
 
 
 def _shown(head: Head, caller: Caller) -> Head:
@@ -210,12 +211,12 @@ def _shown(head: Head, caller: Caller) -> Head:
     return shown if caller.owner in (None, head.owner) else replace(shown, sharing=None, owned_by=person_of(head.owner))
 
 
-def _cursor(last: Head) -> str:
-    return base64.urlsafe_b64encode(encode((last.updated_at, last.id))).decode()
+def cursor_of(place: tuple[Any, ...]) -> str:
+    return base64.urlsafe_b64encode(encode(place)).decode()
 
 
-def _place(cursor: str | None) -> tuple[int, str] | None:
+def place_of(cursor: str | None, kind: Any) -> Any:
     try:
-        return msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=tuple[Count, str]) if cursor else None
+        return msgspec.json.decode(base64.urlsafe_b64decode(cursor), type=kind) if cursor else None
     except ValueError:
         raise Problem(400, "invalid_query", "The cursor is not one that this route gave out.") from None
