@@ -19,19 +19,23 @@ if TYPE_CHECKING:
     from runwire.model.writer import Writer as Writer
     from runwire.policy.filters import Blocked as Blocked
     from runwire.server.agents import Agent as Agent
+    from runwire.server.agents import Backend as Backend
     from runwire.server.library import Runwire as Runwire
+    from runwire.server.replay import Replay as Replay
 
 # Imported on first use, so that the command line starts quickly.
 _HOMES = {
     "Adapter": "backends.adapter",
     "Agent": "server.agents",
     "AsyncClient": "client.client",
+    "Backend": "server.agents",
     "Blocked": "policy.filters",
     "Caller": "model.request",
     "Client": "client.sync",
     "Past": "backends.adapter",
     "Problem": "model.errors",
     "Remote": "backends.remote",
+    "Replay": "server.replay",
     "Request": "model.request",
     "Run": "backends.function.run",
     "RunFailure": "model.errors",
@@ -44,12 +48,14 @@ __all__ = [
     "Adapter",
     "Agent",
     "AsyncClient",
+    "Backend",
     "Blocked",
     "Caller",
     "Client",
     "Past",
     "Problem",
     "Remote",
+    "Replay",
     "Request",
     "Run",
     "RunFailure",

@@ -10,7 +10,7 @@ from runwire.dialects.order import Order, number_in
 from runwire.dialects.reader import BodyReader
 from runwire.model.writer import Writer
 
-_FRAMERS: dict[str | None, Callable[[], Framer]] = {"sse": ServerSentEvents, "ndjson": JsonLines, "json": WholeBody}
+FRAMERS: dict[str | None, Callable[[], Framer]] = {"sse": ServerSentEvents, "ndjson": JsonLines, "json": WholeBody}
 
 
 class Reading:
@@ -21,16 +21,16 @@ class Reading:
             raise ConfigError(f"dialect: {error}. {nearest(settings.dialect, registry.available())}") from None
         self.options = read(settings.options, self.dialect.options, "options")
         self.is_numbered = bool(settings.numbering or settings.number_field)
-        self._settings = settings
+        self.settings = settings
 
     def reader(self, writer: Writer) -> BodyReader:
         return BodyReader(self.dialect, writer, **self.arguments())
 
     def arguments(self) -> dict[str, Any]:
-        settings = self._settings
+        settings = self.settings
         return {
             "options": self.options,
-            "framer": _FRAMERS.get(settings.transport),
+            "framer": FRAMERS.get(settings.transport),
             "order": Order(settings.numbering or self.dialect.numbering, settings.first_number),
             "number_of": number_in(settings.number_field) if settings.number_field else None,
         }

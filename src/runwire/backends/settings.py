@@ -59,6 +59,7 @@ class BackendSettings(Struct, forbid_unknown_fields=True):
     idle_timeout: Seconds = 120
     tool_timeout: Seconds = 3600
     gap_timeout: Seconds = 5
+    record: Annotated[str, Meta(min_length=1)] | None = None  # a folder for its raw responses
 
     @property
     def resumes(self) -> bool:

@@ -2,19 +2,16 @@
 
 import re
 import sys
-import time
 from itertools import chain, count
 from pathlib import Path
 
 import click
 
+from runwire.backends import bodies
 from runwire.backends.reading import Reading
 from runwire.backends.settings import BackendSettings, ConfigError, read
 from runwire.dialects import registry
-from runwire.dialects.framing import framer_for
-from runwire.dialects.order import Order
-from runwire.dialects.recording import Recording
-from runwire.model.events import Event, RunFinished, encode_lines, public
+from runwire.model.events import Event, encode_lines, public
 from runwire.model.ids import answer_id
 from runwire.model.jsontext import encode, whole
 from runwire.model.reducer import fold
@@ -68,29 +65,14 @@ def _reading(dialect: str | None, backend: str | None, config: Path) -> Reading 
 def _decode(file: str, reading: Reading | None, thread_id: str, masks: Masks) -> list[Event]:
     with click.open_file(file, "rb") as source:
         body: bytes = source.read()
-    dialect = reading.dialect if reading else registry.detect(body)
-    if dialect is None:
-        known = ", ".join(registry.NAMES)
-        raise click.ClickException(
-            f"{file} is not a stream in a dialect that can be told. Name one with --from: {known}."
-        )
-    arguments = reading.arguments() if reading else {}
-    arguments["framer"] = arguments.get("framer") or framer_for(body, dialect.framer, dialect.is_model)
-    if not (reading and reading.is_numbered):  # a recording is in the order in which it was sent, and may be an excerpt
-        arguments["order"] = Order("opaque" if dialect.numbering == "auto" else dialect.numbering)
-    recording = Recording(
-        dialect, [body], thread_id, time.time_ns() // 1_000_000, Masker(masks, thread_id), **arguments
-    )
+    try:
+        recording = bodies.decode(file, body, reading, thread_id, Masker(masks, thread_id))
+    except bodies.UnknownDialect as error:
+        raise click.ClickException(f"{error} Name one with --from: {', '.join(registry.NAMES)}.") from None
+    except ConfigError as error:
+        raise click.ClickException(str(error)) from None
     for line in recording.reader.decoder.remarks():
         click.echo(f"{file}: {line}", err=True)
-    ending = recording.events[-1]
-    error = ending.error if isinstance(ending, RunFinished) else None
-    if error and error.code == "upstream_unmapped":
-        raise click.ClickException(f"{file}: {error.message}")
-    if error and error.code == "upstream_not_a_stream":
-        other = registry.detect(body)
-        hint = f" It looks like {other.name}." if other and other is not dialect else ""
-        raise click.ClickException(f"{file} is not a stream in the {dialect.name} dialect.{hint}")
     return recording.events
 
 

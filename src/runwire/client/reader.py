@@ -63,6 +63,18 @@ class ThreadReader:
         """The same events, in the lists in which they arrive."""
         return self._batches(after, query_of(selection), follow)
 
+    def replay(
+        self,
+        run: str | None = None,
+        *,
+        speed: float = 1,
+        max_pause: float | None = None,
+        **selection: Unpack[Selection],
+    ) -> AsyncGenerator[Event]:
+        """The stored events of one run, or of the whole thread, with the pauses that were between them."""
+        paced = {"run": run, "speed": str(speed), "maxPause": None if max_pause is None else str(max_pause)}
+        return flattened(self._batches(0, {**query_of(selection), **paced}, follow=False))
+
     async def _views(self, run: str | None, at: int | None, limit: int, selection: Selection) -> AsyncGenerator[View]:
         selected, attempt = query_of(selection, for_view=True), 0
 

@@ -100,6 +100,7 @@ class Thread(_Twin[AsyncThread]):
     variants = _blocking(AsyncThread.variants)
     watch = _iterating(AsyncThread.watch)
     pages = _iterating(AsyncThread.pages)
+    replay = _iterating(AsyncThread.replay)
     batches = _iterating(AsyncThread.batches)
     events = _each_of(batches)
 

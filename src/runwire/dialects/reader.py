@@ -36,6 +36,7 @@ class BodyReader:
         self.decoder = dialect.decoder(writer, options or dialect.options())
         self.order = order or Order(dialect.numbering)
         self.failed = False  # by what the backend said, so that another connection would not help
+        self.status: int | None = None  # of the HTTP response that carries it, if one does
         self.on_opening: Callable[[list[Record]], None] | None = None  # told the records up to the first with an id
         self._dialect = dialect
         self._new_framer = framer or dialect.framer

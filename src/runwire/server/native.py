@@ -11,6 +11,7 @@ from starlette.responses import Response
 
 from runwire.model.errors import Problem
 from runwire.model.events import FeedbackGiven
+from runwire.model.pace import Pace, Pause, Speed
 from runwire.model.request import Count, Retry, Start
 from runwire.model.selector import Selector
 from runwire.protocols import native
@@ -20,7 +21,7 @@ from runwire.runtime.runtime import Runtime
 from runwire.runtime.sight import Follower, Sight
 from runwire.server.callers import Callers
 from runwire.server.http import checked_id, json_response, read_body, read_query
-from runwire.server.reading import giving, open_reader, reaching, selecting, what_of
+from runwire.server.reading import giving, open_reader, reaching, selecting, span_of, what_of
 from runwire.server.streams import EventStream, Streams
 
 # No blank line follows: once they have seen an id, some parsers take a comment and a blank line for an empty event.
@@ -44,10 +45,16 @@ class Selection(Struct, forbid_unknown_fields=True):
         return Selector.parse(self.channels, self.namespaces, self.depth, self.outline)
 
 
-class EventsQuery(Selection):
+class EventsQuery(Selection, rename="camel"):
     after: Count = 0
     follow: Literal["true", "run", "false"] = "true"
     also: str = ""  # further selections as JSON objects, joined by commas
+    run: str | None = None
+    speed: Speed | None = None
+    max_pause: Pause | None = None
+
+    def pace(self) -> Pace | None:
+        return None if self.speed is None and self.max_pause is None else Pace(self.speed or 1, self.max_pause)
 
     def selector(self) -> Selector:
         try:
@@ -112,12 +119,17 @@ class NativeApi:
         return Response(status_code=204)
 
     async def read_events(self, request: Request) -> Response:
-        """A thread's events after a cursor, as SSE with `seq` as the id. `Last-Event-ID` overrides `after`."""
+        """A thread's events after a cursor, as SSE with `seq` as the id. `Last-Event-ID` overrides `after`.
+
+        With `run`, only that run's. With `speed` or `maxPause`, they come with the pauses that were between them.
+        """
         query, resumed = read_query(request, EventsQuery), last_event_id(request)
         selector, after = query.selector(), query.after if resumed is None else resumed
         sight = await self._runtime.sight(thread_id_of(request), await self._callers.of(request), what_of(request))
         sight = giving(sight, query.payloads)
-        reader = open_reader(sight, after, "false" if request.method == "HEAD" else query.follow)
+        span = None if query.run is None else await span_of(sight, query.run)
+        follow, pace = ("false", None) if request.method == "HEAD" else (query.follow, query.pace())
+        reader = open_reader(sight, after, follow, span, pace)
         return await self._stream(sight, reader, selector)
 
     async def cancel_run(self, request: Request) -> Response:

@@ -22,6 +22,15 @@ from runwire.model.errors import RunFailure
 _MAX_ERROR_BODY = 16 << 10
 
 
+class Refusal(RunFailure):
+    """An answer whose status is not 2xx."""
+
+    def __init__(self, body: bytes, status: int) -> None:
+        meant = failures.reported(body, status)
+        super().__init__(meant.code, meant.message, retryable=meant.retryable, cause=meant.cause)
+        self.body, self.status = body, status
+
+
 class Http:
     def __init__(self, settings: BackendSettings, base: URL, may_repeat: bool) -> None:
         # A request that meets a closing connection is lost. Where it cannot be repeated, idle ones are soon dropped.
@@ -48,6 +57,7 @@ class Http:
 
     async def stream(self, outgoing: Outgoing, reader: BodyReader, watch: Watch) -> RunFailure | None:
         async with await self.request(outgoing) as response:
+            reader.status = response.status
             return await Relay(response, reader, watch).run()
 
     async def call(self, outgoing: Outgoing) -> None:
@@ -126,7 +136,7 @@ async def _raise_refusals(request: aiohttp.ClientRequest, send: aiohttp.ClientHa
     if response.status < 300:
         return response
     async with response:
-        failure = failures.reported(await _error_body(response), response.status)
+        failure = Refusal(await _error_body(response), response.status)
     failure.retry_after = _seconds(response.headers.get("Retry-After"))
     raise failure
 

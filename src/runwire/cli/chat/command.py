@@ -5,15 +5,13 @@ import os
 import shlex
 import signal
 import sys
-from io import TextIOWrapper
 
 import click
-from rich.console import Console
 from rich.text import Text
 from yarl import URL
 
 from runwire.cli.chat.commands import Misuse
-from runwire.cli.chat.screen import Screen, safe, styled
+from runwire.cli.chat.screen import open_screen, safe, styled
 from runwire.cli.chat.session import FAILED, PATIENCE, Session
 from runwire.client import AsyncClient, RunwireError
 from runwire.client.client import DEFAULT_URL
@@ -28,8 +26,7 @@ def chat(url: str, agent: str | None, thread: str | None, token_env: str | None,
     token = None if token_env is None else os.environ.get(token_env, "").strip()
     if token is not None and not (token and token.isprintable()):  # the name is not shown: it may be the token
         raise click.UsageError("--token-env takes the name of an environment variable that holds a token.")
-    if sys.stdout is None:
-        raise click.UsageError("Standard output is closed.")
+    screen, pipe = open_screen()
     if message == "-":
         try:
             message = sys.stdin.buffer.read().decode(errors="replace") if sys.stdin else ""
@@ -37,17 +34,12 @@ def chat(url: str, agent: str | None, thread: str | None, token_env: str | None,
             raise click.UsageError(f"Standard input cannot be read: {error.strerror}.") from None
     if message is not None and not message.strip():
         raise click.UsageError("The message is empty.")
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, TextIOWrapper):
-            stream.reconfigure(errors="replace")
-    moves = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
-    screen = Screen(Console(stderr=not moves), moves=moves)
     try:
         client = AsyncClient(url, token=token, patience=PATIENCE)
-        session = Session(client, thread, agent, screen, None if moves else sys.stdout)
+        session = Session(client, thread, agent, screen, pipe)
     except ValueError as error:
         raise click.UsageError(str(error)) from None
-    status = asyncio.run(_held(client, session, message, greets=moves and message is None))
+    status = asyncio.run(_held(client, session, message, greets=screen.moves and message is None))
     if session.view.runs:
         again = [*([str(URL(url).with_user(None))] if url != DEFAULT_URL else []), "--thread", session.thread.id]
         again += ["--token-env", token_env] if token_env else []

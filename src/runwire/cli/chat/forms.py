@@ -10,8 +10,9 @@ from msgspec import UNSET
 from rich.text import Text
 
 from runwire.cli.chat.menu import Menu, NotOffered
-from runwire.cli.chat.screen import spelled_out, styled
+from runwire.cli.chat.screen import styled
 from runwire.model import jsontext
+from runwire.model.cells import spelled_out
 from runwire.model.request import fault_in
 from runwire.model.view import Interrupt, ToolCall
 
@@ -24,6 +25,24 @@ _LOCAL = re.compile(r"#(/([^~]|~[01])*)?")
 _DEEPEST = 4  # objects, after which one is asked for as JSON: a schema may hold itself
 
 
+def introduction(question: Interrupt, call: ToolCall | None) -> list[Text]:
+    """What is to be approved is shown whole."""
+    asker = "".join(f"{step.partition(':')[0]}: " for step in question.namespace)
+    words = question.message or (f"Run {call.name}?" if call else "The agent needs an answer.")
+    heading = f"? {asker}{words}"
+    lines = [styled(spelled_out(heading) if question.kind == "approval" else heading, "bold yellow")]
+    details = [f"{call.name} {_pretty(call.arguments)}"] if call and not _is_blind(question, call) else []
+    details += [] if question.data is None else [_pretty(question.data)]
+    lines += [styled(f"  {spelled_out(line)}") for detail in details for line in detail.split("\n")]
+    if _is_blind(question, call):
+        lines.append(Text("  The call that this is about cannot be shown.", "red"))
+    return lines
+
+
+def _is_blind(question: Interrupt, call: ToolCall | None) -> bool:
+    return question.tool_call_id is not None and (call is None or call.arguments is None)
+
+
 class Form:
     def __init__(
         self, question: Interrupt, read: Callable[[str, str], Awaitable[str]], say: Callable[[Text], None]
@@ -34,18 +53,8 @@ class Form:
         self._has_asked = False
 
     def introduce(self, call: ToolCall | None) -> None:
-        """What is to be approved is shown whole."""
-        question = self._question
-        asker = "".join(f"{step.partition(':')[0]}: " for step in question.namespace)
-        words = question.message or (f"Run {call.name}?" if call else "The agent needs an answer.")
-        heading = f"? {asker}{words}"
-        self._say(styled(spelled_out(heading) if question.kind == "approval" else heading, "bold yellow"))
-        details = [f"{call.name} {_pretty(call.arguments)}"] if call and not self._is_blind(call) else []
-        details += [] if question.data is None else [_pretty(question.data)]
-        for line in "\n".join(details).split("\n") if details else ():
-            self._say(styled(f"  {spelled_out(line)}"))
-        if self._is_blind(call):
-            self._say(Text("  The call that this is about cannot be shown.", "red"))
+        for line in introduction(self._question, call):
+            self._say(line)
 
     async def fill(self, call: ToolCall | None) -> Any:
         if self._question.kind != "approval":
@@ -58,11 +67,8 @@ class Form:
             answer[name] = await self._value(name, _fields(schema).get(name), True, 1)
         return answer
 
-    def _is_blind(self, call: ToolCall | None) -> bool:
-        return self._question.tool_call_id is not None and (call is None or call.arguments is None)
-
     async def _approval(self, call: ToolCall | None) -> dict[str, Any]:
-        may_approve = not self._is_blind(call)
+        may_approve = not _is_blind(self._question, call)
         may_edit = may_approve and self._question.editable and call is not None
         while True:
             said = await self._read(f"Approve? {'[y]es, ' * may_approve}[n]o and why{', [e]dit' * may_edit}: ", "")

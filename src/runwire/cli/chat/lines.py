@@ -7,6 +7,7 @@ from rich.text import Text
 
 from runwire.cli.chat.screen import styled
 from runwire.model import jsontext
+from runwire.model.events import InterruptResolved
 from runwire.model.view import Block, Run, Subagent, ToolCall
 
 _ENDINGS = {
@@ -71,6 +72,12 @@ def block_line(block: Block) -> Text | None:
         case "ui" if isinstance(block.data, dict) and "createSurface" in block.data:
             return Text.assemble(("▣ ", "blue"), ("an interactive card, which only a page can draw", "dim"))
     return None
+
+
+def answer_line(answer: InterruptResolved) -> Text:
+    if answer.unanswered:
+        return Text("■ It expired." if answer.expired else "■ It was not answered.", "dim")
+    return Text.assemble(("❯ ", "bold green"), styled(brief(answer.answer, 200), "bold"))
 
 
 def ending_line(run: Run) -> Text | None:

@@ -1,8 +1,14 @@
 """The terminal: lines that stay, and below them a few that change. Nothing else writes to it."""
 
+import os
 import re
+import sys
 from collections.abc import Iterable, Sequence
+from io import TextIOWrapper
+from time import monotonic
+from typing import TextIO
 
+import click
 from rich.console import COLOR_SYSTEMS, Console, RenderableType
 from rich.segment import Segment
 from rich.text import Text
@@ -10,6 +16,8 @@ from rich.text import Text
 # Control characters, and those that reorder the text around them.
 _UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _MOST_CHANGING = 16  # rows
+_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
+FRAME = 1 / 30  # seconds
 
 
 def safe(text: str) -> str:
@@ -18,6 +26,21 @@ def safe(text: str) -> str:
 
 def styled(text: str, style: str = "") -> Text:
     return Text(safe(text), style)
+
+
+def spinner() -> str:
+    return _SPINNER[int(monotonic() * 10) % len(_SPINNER)]
+
+
+def open_screen() -> tuple["Screen", TextIO | None]:
+    """The screen, and standard output if that is no terminal. The screen is then standard error."""
+    if sys.stdout is None:
+        raise click.UsageError("Standard output is closed.")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, TextIOWrapper):
+            stream.reconfigure(errors="replace")
+    moves = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    return Screen(Console(stderr=not moves), moves=moves), None if moves else sys.stdout
 
 
 class Screen:

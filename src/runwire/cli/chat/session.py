@@ -12,7 +12,7 @@ from rich.text import Text
 from runwire.cli.chat.commands import HELP, Commands, Misuse
 from runwire.cli.chat.forms import Form
 from runwire.cli.chat.keyboard import Interrupted, Keyboard
-from runwire.cli.chat.screen import Screen, styled
+from runwire.cli.chat.screen import FRAME, Screen, spinner, styled
 from runwire.cli.chat.transcript import Transcript
 from runwire.client import AsyncClient, AsyncReply, Connection, RunwireError
 from runwire.model.mirror import empty_view
@@ -22,8 +22,6 @@ T = TypeVar("T")
 
 DONE, FAILED, UNANSWERED, STOPPED = 0, 1, 3, 130  # exit statuses
 PATIENCE = 60  # seconds for which a script waits for a lost server
-_FRAME = 1 / 30  # seconds
-_SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
 _MESSAGES, _TURNS = 200, 3  # of the past that is shown
 
 
@@ -167,19 +165,15 @@ class Session:
         task, shown = asyncio.ensure_future(work), None
         try:
             while True:
-                await asyncio.wait([task], timeout=_FRAME)
+                await asyncio.wait([task], timeout=FRAME)
                 if shows and shown is not self.view:
                     self._transcript.show(shown := self.view)
                 if task.done():
                     return task.result()
                 self._check()
-                spinner = _SPINNER[int(monotonic() * 10) % len(_SPINNER)]
-                footer = Text(
-                    f"{spinner} {self._keyboard.status or hint}", "yellow" if self._keyboard.status else "dim"
-                )
-                self._screen.draw(
-                    [*self._transcript.changing(self.view, spinner), footer] if self._screen.moves else ()
-                )
+                mark = spinner()
+                footer = Text(f"{mark} {self._keyboard.status or hint}", "yellow" if self._keyboard.status else "dim")
+                self._screen.draw([*self._transcript.changing(self.view, mark), footer] if self._screen.moves else ())
         finally:
             task.cancel()
             self._screen.draw()
@@ -217,7 +211,7 @@ class Session:
         async for view in self.thread.watch(limit=_MESSAGES):
             self.view = view
             self._changed.set()
-            await asyncio.sleep(_FRAME)  # what arrives meanwhile makes one view
+            await asyncio.sleep(FRAME)  # what arrives meanwhile makes one view
 
     async def _until(self, holds: Callable[[], bool]) -> None:
         while not holds():

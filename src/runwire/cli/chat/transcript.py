@@ -85,14 +85,14 @@ class Transcript:
         if run.id != self._run_id:
             self.close()
             if run.retry_of and self._run_id:
-                self._note("↻ Another variant")
+                self.note("↻ Another variant")
             self._run_id, self._said = run.id, set()
         elif gone := {seq for seq in self._said if seq >= (view.before or 0)} - {each.seq for each in view.messages}:
             self._said -= gone
             self.has_misled = self._pipe is not None
-            self._note("↻ That attempt was discarded, and another takes its place")
+            self.note("↻ That attempt was discarded, and another takes its place")
 
-    def _note(self, words: str) -> None:
+    def note(self, words: str) -> None:
         self.close()
         self._screen.gap()
         self._screen.add(Text(words, "yellow"))

@@ -23,6 +23,7 @@ from runwire.model.writer import Writer
 class RunwireDecoder(Decoder):
     def __init__(self, writer: Writer, options: Any) -> None:
         super().__init__(writer, options)
+        self.keeps_place = True  # False if there is no other server to come back to
         self._run: str | None = None
         self._other_runs = 0
         self._agents: dict[ev.Namespace, Writer] = {(): writer}
@@ -76,10 +77,14 @@ class RunwireDecoder(Decoder):
 
     def _begin(self, event: Event) -> None:
         self._run = event.run_id
-        if request := self.writer.request:
+        if self.keeps_place and (request := self.writer.request):
             self.writer.remember(seen=request.run_id, thread=event.thread_id, run=event.run_id)
             self.writer.remember(told=request.history.seq, message=event.from_message_id, asked=None, expires=None)
             self.writer.checkpoint(after=max(event.seq - 1, 0))
+
+    def _keep_place(self, **values: Any) -> None:
+        if self.keeps_place and self.writer.request:
+            self.writer.remember(**values)
 
     def _retrying(self, event: Event) -> None:
         discarded = event.discarded if isinstance(event.discarded, list) else []
@@ -123,8 +128,7 @@ class RunwireDecoder(Decoder):
             agent.complete()
 
     def _asked(self, event: Event) -> None:
-        if self.writer.request:
-            self.writer.remember(asked=event.seq, expires=bool(event.expires_at) or self.writer.memo.get("expires"))
+        self._keep_place(asked=event.seq, expires=bool(event.expires_at) or self.writer.memo.get("expires"))
         self._agent(event.namespace).ask(
             event.kind or "input",
             event.interrupt_id,
@@ -151,8 +155,8 @@ class RunwireDecoder(Decoder):
         return lane
 
     def _message_finished(self, event: Event) -> None:
-        if self.writer.request and event.status == "complete" and not event.discarded:
-            self.writer.remember(message=event.message_id)
+        if event.status == "complete" and not event.discarded:
+            self._keep_place(message=event.message_id)
         if lane := self._lanes.pop(event.message_id, None):
             lane.end_message(status=msgspec.convert(event.status, ev.MessageEnding), discarded=event.discarded is True)
         self.writer.save()

@@ -1,0 +1,1 @@
+"""Recording a backend's raw responses, for a bug report."""

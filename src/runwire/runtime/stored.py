@@ -1,0 +1,104 @@
+"""Finding a thread's runs in a store or an export, outside a server."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from itertools import chain
+
+import msgspec
+from msgspec import Struct
+
+from runwire.model import jsontext, sizes
+from runwire.model.errors import Problem
+from runwire.model.events import EVENT, Event
+from runwire.model.grammar import Grammar, GrammarError
+from runwire.model.payloads import inline, pointer_of
+from runwire.model.tree import Tree, begins_turn
+from runwire.store.base import Filter
+from runwire.store.log import Log
+from runwire.store.opening import open_store, shown
+
+_BOM = b"\xef\xbb\xbf"
+_NAMED = 5  # threads, in an error
+
+
+class _Line(Struct, rename="camel", gc=False):
+    type: str
+    thread_id: str = ""
+    seq: int = 0
+    channel: str = ""
+
+    @property
+    def is_event(self) -> bool:
+        return not self.type.startswith("store.")
+
+
+_LINE = msgspec.json.Decoder(_Line)
+
+
+async def thread_in_store(location: str, thread_id: str | None) -> Tree:
+    """By default the one with the newest run. A server may be running. Raises `Problem` or `StoreError`."""
+    store = await open_store(location, read_only=True, may_be_new=False)
+    try:
+        await store.freeze()
+        log = await Log.open(store)
+        if thread_id is None:
+            head = next(iter(await log.heads(1, None, Filter())), None)
+        else:
+            head = await log.head(jsontext.whole(thread_id))
+        if head is None or head.status == "erased":
+            said = f"The thread {thread_id!r} {'was erased' if head else f'is not in {shown(location)}'}."
+            raise Problem(404, "unknown_thread", said if thread_id else f"There is no thread in {shown(location)}.")
+        return Tree([inline(event) async for events in log.whole(head.id) for event in events])
+    finally:
+        await store.close()
+
+
+def opening_of(lines: Iterable[bytes]) -> tuple[bool, Iterator[bytes]]:
+    """Whether these are an export's lines, and all of them again."""
+    rest, head = iter(lines), []
+    for line in rest:
+        head.append(line)
+        if (text := line.removeprefix(_BOM)).strip():
+            with suppress(msgspec.DecodeError, UnicodeError):
+                first = jsontext.parse(text, _LINE)
+                return not first.is_event or bool(first.seq and first.thread_id and first.channel), chain(head, rest)
+            break
+    return False, chain(head, rest)
+
+
+@sizes.unlimited()
+def thread_in_export(file: str, lines: Iterable[bytes], thread_id: str | None) -> Tree:
+    """It need not be named if it is the only one. No other is held in memory. Raises `Problem`."""
+    grammar, events, seen = Grammar(), list[Event](), dict[str, None]()
+    for number, line in enumerate(lines, 1):
+        try:
+            if not (line := line.removeprefix(_BOM).strip()) or not (place := jsontext.parse(line, _LINE)).is_event:
+                continue
+            if len(seen) <= _NAMED:
+                seen[place.thread_id] = None
+            if place.thread_id == (thread_id or next(iter(seen))):
+                events.append(jsontext.parse_storable(line, EVENT, jsontext.EVENT_DEPTH))
+                if pointer_of(events[-1]):
+                    raise GrammarError("it points to a payload that the file does not hold. Use `runwire export`")
+                grammar.accept(events[-1])
+        except (msgspec.DecodeError, UnicodeError, GrammarError) as error:
+            raise Problem(400, "invalid_request", f"{file}, line {number}: {error}.") from None
+    names = ", ".join([*map(repr, list(seen)[:_NAMED]), *["…"] * (len(seen) > _NAMED)]) or "none"
+    if not events or (thread_id is None and len(seen) > 1):
+        fault = f"{file} has no thread {thread_id!r}" if thread_id else f"Name one thread of {file}"
+        raise Problem(404, "unknown_thread", f"{fault}. It has: {names}.")
+    return Tree(events)
+
+
+def runs_up_to(tree: Tree, run_id: str | None) -> list[list[Event]]:
+    """The events of each run of a branch, with those that it inherits."""
+    runs = []
+    while run_id is not None:
+        runs.append(tree.events_of(run_id))
+        run_id = tree.start_of(run_id).parent_run_id
+    return runs[::-1]
+
+
+def turn_begins_at(runs: list[list[Event]]) -> int:
+    """Which of these runs began the last turn."""
+    return max((n for n, run in enumerate(runs) if any(map(begins_turn, run))), default=0)

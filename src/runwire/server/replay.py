@@ -1,0 +1,113 @@
+"""A backend made of what is stored: a thread in a store or an export, or response bodies."""
+
+import asyncio
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from runwire.backends import bodies
+from runwire.backends.reading import Reading
+from runwire.backends.recorded import Recorded, Take, takes_of
+from runwire.backends.settings import BackendSettings, ConfigError, read
+from runwire.dialects.names import NAMES
+from runwire.model.errors import Problem
+from runwire.model.events import Event, RunFinished
+from runwire.model.pace import Pause, Speed
+from runwire.model.tree import Tree
+from runwire.runtime import stored
+from runwire.store.base import StoreError
+
+Location = str | PathLike[str]
+
+_SQLITE = b"SQLite format 3\0"
+
+
+class ReplaySettings(Struct, forbid_unknown_fields=True):
+    replay: str | Annotated[list[str], Meta(min_length=1)]
+    thread: str | None = None
+    run: str | None = None
+    speed: Speed = 1
+    max_pause: Pause | None = None
+    dialect: str | None = None  # these two are for response bodies
+    options: dict[str, Any] = {}
+
+
+class Replay(Recorded):
+    def __init__(self, replay: Location | Sequence[Location], **settings: Any) -> None:
+        """Takes the keys of its `[backends.NAME]` table. All is read and checked now, and never again."""
+        if isinstance(replay, PathLike | list | tuple):
+            each = replay if isinstance(replay, list | tuple) else [replay]
+            replay = [fspath(item) if isinstance(item, PathLike) else item for item in each]
+        given = read({"replay": replay, **settings}, ReplaySettings)
+        if given.options and not given.dialect:
+            raise ConfigError("options: they are a dialect's, so set `dialect` too.")
+        reading = Reading(BackendSettings(given.dialect, "", options=given.options)) if given.dialect else None
+        takes: list[Take] = []
+        try:
+            for location in [given.replay] if isinstance(given.replay, str) else given.replay:
+                takes += _takes_in(location, given, reading, follows=bool(takes and takes[-1].waits))
+        except bodies.UnknownDialect as error:
+            raise ConfigError(f"replay: {error} Name its dialect: {', '.join(NAMES)}.") from None
+        except (ConfigError, Problem, StoreError) as error:
+            raise ConfigError(f"replay: {error}") from None
+        super().__init__(takes, given.speed, given.max_pause)
+
+
+def beside(folder: Path, locations: Any) -> Any:
+    """The value of `replay` in a configuration, with its paths starting from that file's folder."""
+    if isinstance(locations, list):
+        return [beside(folder, item) for item in locations]
+    is_path = isinstance(locations, str) and "://" not in locations
+    return str(folder / Path(locations).expanduser()) if is_path else locations
+
+
+def _takes_in(location: str, given: ReplaySettings, reading: Reading | None, follows: bool) -> list[Take]:
+    try:
+        if _is_store(location):
+            return _takes_of(_in_store(location, given.thread), given.run)
+        with Path(location).expanduser().open("rb") as file:
+            is_export, lines = stored.opening_of(file)
+            if is_export and not reading:
+                return _takes_of(stored.thread_in_export(location, lines, given.thread), given.run)
+            body = b"".join(lines)
+    except OSError as error:
+        raise ConfigError(f"{location} cannot be read: {error.strerror}.") from None
+    if given.thread or given.run:
+        raise ConfigError(f"`thread` and `run` go with a store or an export, and {location} is not read as one.")
+    [take] = takes_of([bodies.decode(location, body, reading, paced=True).live])
+    return [Take(take.events, opens_turn=not follows)]
+
+
+def _is_store(location: str) -> bool:
+    """One that a server has written is not looked into: closing the file would drop this process's locks on it."""
+    path = Path(location).expanduser()
+    if "://" in location or Path(f"{path.resolve()}.lock").exists():
+        return True
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_SQLITE)) == _SQLITE
+
+
+def _in_store(location: str, thread_id: str | None) -> Tree:
+    if thread_id is None:  # the newest would be whatever some user happened to say last
+        raise ConfigError("say which `thread` of the store to play.")
+    with ThreadPoolExecutor(1) as worker:  # this thread's own loop may be running
+        return worker.submit(lambda: asyncio.run(stored.thread_in_store(location, thread_id))).result()
+
+
+def _takes_of(tree: Tree, run_id: str | None) -> list[Take]:
+    """The current branch, or the turn that holds a run."""
+    runs = stored.runs_up_to(tree, tree.end_of_turn(tree.start_of(run_id).run_id) if run_id else tree.newest)
+    if not _has_ended(runs[-1]):
+        raise ConfigError(f"the run {runs[-1][-1].run_id!r} has no end. It is still active, or the file was cut.")
+    takes = takes_of(runs)[stored.turn_begins_at(runs) if run_id else 0 :]
+    return [Take(takes[0].events, opens_turn=True), *takes[1:]]
+
+
+def _has_ended(run: list[Event]) -> bool:
+    return any(type(event) is RunFinished for event in run)
