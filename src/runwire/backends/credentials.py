@@ -4,12 +4,14 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, unquote
 
 from yarl import URL
+
+from runwire.policy.credentials import spellings
 
 _SHORTEST = 6
 _MASK = re.compile(rb"\[secret:[0-9a-f]{6}\]")
@@ -45,6 +47,10 @@ class Credentials:
             text = text.replace(form, "[secret]")
         return text
 
+    def secrets(self, sure: Iterable[str]) -> set[str]:
+        """To take out of a whole stream. A plain word, which that may use for its own ends, counts only if `sure`."""
+        return spellings(self._forms()) | self._forms_of({word for value in sure for word in _parts(value)})
+
     def masked(self, data: bytes) -> bytes:
         """Scrubbed so that `unmasked` can undo it, in a process that has the same credentials."""
         found = [raw for form in self._forms() if (raw := _raw(form)) in data]
@@ -59,9 +65,11 @@ class Credentials:
         return b"[secret:%b]" % hashlib.sha256(_raw(self._run_id) + secret).hexdigest()[:6].encode()
 
     def _forms(self) -> list[str]:
-        words = ({word for value in self._values for word in _parts(value)} | self._phrases) - self._harmless
-        forms = {form for word in words if len(word) >= _SHORTEST for form in _spellings(word)}
-        return sorted(forms, key=lambda form: (-len(form), form))
+        words = {word for value in self._values for word in _parts(value)} | self._phrases
+        return sorted(self._forms_of(words), key=lambda form: (-len(form), form))
+
+    def _forms_of(self, words: set[str]) -> set[str]:
+        return {form for word in words - self._harmless if len(word) >= _SHORTEST for form in _spellings(word)}
 
 
 def is_masked(data: bytes) -> bool:

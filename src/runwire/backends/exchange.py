@@ -7,6 +7,8 @@ from itertools import count
 import msgspec
 
 from runwire.backends.backoff import Backoff
+from runwire.backends.capture.folder import Folder
+from runwire.backends.capture.tap import Tap
 from runwire.backends.credentials import is_masked
 from runwire.backends.outgoing import Addressee, Envelope
 from runwire.backends.reading import Reading
@@ -35,11 +37,13 @@ class Route:
     target: Target
     http: Http
     transport: Transport
+    recordings: Folder | None
 
 
 class Exchange:
     def __init__(self, route: Route, request: Request) -> None:
         self.envelope = Envelope(route.to, request)
+        self.tap = Tap(route.recordings, route.reading, request, self.envelope.secrets)
         self._route = route
         self._request = request
         self._settings = route.to.settings
@@ -54,13 +58,14 @@ class Exchange:
         for attempt in count(2):
             reader = None
             try:
-                self.envelope.renew(self._push.new_url(writer) if self._push else "")
-                while built and (built.before or built.then):  # a step that has worked is not made again
-                    built = await self._step(built)
-                reader = self._reader(writer)
-                if self._request.answers:  # so that a crash cannot hide that an approved call was set off
-                    await writer.outbox.drain()
-                await self._follow(built, reader)
+                with self.tap.response():
+                    self.envelope.renew(self._push.new_url(writer) if self._push else "")
+                    while built and (built.before or built.then):  # a step that has worked is not made again
+                        built = await self._step(built)
+                    reader = self._reader(writer)
+                    if self._request.answers:  # so that a crash cannot hide that an approved call was set off
+                        await writer.outbox.drain()
+                    await self._follow(built, reader)
                 return
             except RunFailure as failure:
                 repeats = (failure.unsent or self._may_repeat(writer, reader)) and backoff.allows(failure)
@@ -185,7 +190,7 @@ class Exchange:
             masked = [(name, self.envelope.credentials.masked(data), id) for name, data, id in opening]
             writer.checkpoint(opening=[[part.decode(_RAW) for part in record] for record in masked])
 
-        reader, dialect, resumes = self._route.reading.reader(writer), self._dialect, self._settings.resumes
+        reader, dialect, resumes = self.tap.reader(writer), self._dialect, self._settings.resumes
         reader.on_opening = keep if resumes else None
         reader.order.engaged = resumes or bool(dialect.rejoin and dialect.replays and not dialect.is_model)
         return reader

@@ -21,7 +21,7 @@ from runwire.dialects.prompt import SAMPLING
 from runwire.model import jsontext, template
 from runwire.model.errors import RunFailure, failure_from
 from runwire.model.request import Request
-from runwire.policy.credentials import configure, credentials_in
+from runwire.policy.credentials import CONFIGURED, configure, credentials_in, login_of
 
 if TYPE_CHECKING:
     from runwire.backends.aws import Signer
@@ -134,6 +134,14 @@ class Envelope:
     def scrubbed(self, text: str) -> str:
         """A backend's words, without the credentials that it may be quoting."""
         return self.credentials.scrubbed(text)
+
+    def secrets(self) -> set[str]:
+        """The credentials that this run has sent, and all others that the process knows."""
+        to = self._to
+        named = credentials_in([*(self._added or ()), to.base.query, {"password": to.base.password}])
+        return self.credentials.secrets(
+            [*named, *to.key_headers.values(), *login_of(self._request.caller), *CONFIGURED.known]
+        )
 
     def _is_the_dialects(self, param: str) -> bool:
         """A model's dialect has placed the sampling parameters, and an agent's all of them."""

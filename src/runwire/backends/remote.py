@@ -8,6 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from runwire.backends.adapter import Past
+from runwire.backends.capture.folder import Folder
 from runwire.backends.exchange import Exchange, Route
 from runwire.backends.outgoing import Addressee, merged
 from runwire.backends.reach import RUNS_ITS_TOOLS, providers_tool
@@ -44,7 +45,8 @@ class Remote:
         self.origin = hashlib.sha256(maker.encode()).hexdigest()[:8]
         placeholders = frozenset(template.names_in([given.headers, given.body]))
         self._target = Target(given.model, self.origin, reading.options, placeholders)
-        self._route = Route(to, reading, self._target, http, transport_for(http, to.base))
+        recordings = Folder.at(given.record) if given.record else None
+        self._route = Route(to, reading, self._target, http, transport_for(http, to.base), recordings)
 
     def out_of_reach(self) -> str | None:
         return providers_tool(self._settings.params, self._settings.body) if self._dialect.is_model else RUNS_ITS_TOOLS
@@ -64,7 +66,7 @@ class Remote:
         replays = self._dialect.replays or {"opening", "push"} & request.memo["checkpoint"].keys()
         in_tool = any(call.pending and call.executor != "client" for call in past.view.tool_calls)
         writer = past.replay() if replays else past.carry_on(discard=False)
-        with self._exchange(request, writer) as exchange:
+        with self._exchange(request, writer) as exchange, exchange.tap.response():
             await exchange.resume(writer, in_tool=in_tool)
 
     async def cancel(self, request: Request) -> None:
@@ -79,6 +81,8 @@ class Remote:
 
     async def close(self) -> None:
         await self._route.http.close()
+        if self._route.recordings:
+            await self._route.recordings.flush()
 
     async def _tell(self, request: Request, built: HttpRequest | None) -> None:
         if built and not isinstance(self._route.transport, WebSocket):

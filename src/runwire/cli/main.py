@@ -11,6 +11,7 @@ from runwire.dialects.names import NAMES
 _DIALECTS = f"{', '.join(NAMES)}, or your own"
 _FORM = click.Choice(["events", "summary", "ag-ui", "vercel-ui"], case_sensitive=False)
 _PORT = click.IntRange(0, 65535)
+_SPEED = click.FloatRange(0.01)
 _FILES = click.argument("files", nargs=-1, required=True, type=click.Path(dir_okay=False, exists=True, allow_dash=True))
 _STORES = "A SQLite file, or a postgresql:// URL."
 _STORE = click.option(
@@ -33,6 +34,9 @@ main.add_command(eval_)
 @click.option("--dialect", help=f"The format that --upstream speaks: {_DIALECTS}.")
 @click.option("--model", help="The model to ask --upstream for.")
 @click.option("--api-key-env", metavar="NAME", help="The environment variable that holds the key for --upstream.")
+@click.option("--record", metavar="FOLDER", help="Keep the raw responses of --upstream there, for a bug report.")
+@click.option("--replay", multiple=True, metavar="FILE", help="Answer with an export or a response body. Repeatable.")
+@click.option("--speed", type=_SPEED, help="For --replay: times its own pace. Default: 1; inf does not wait.")
 @click.option("--host", help="With no login, a loopback address. Default: 127.0.0.1.")
 @click.option("--port", type=_PORT, help="Default: 8000; 0 picks a free one.")
 @click.option("--store", envvar="RUNWIRE_STORE", metavar="STORE", help=f"{_STORES} Default: runwire.db.")
@@ -66,6 +70,25 @@ def chat(**options: Any) -> None:
     from runwire.cli.chat import command
 
     command.chat(**options)
+
+
+@main.command()
+@_STORE
+@click.option(
+    "--file",
+    type=click.Path(dir_okay=False, exists=True, allow_dash=True),
+    help="An export or a response body, in place of the store. - is standard input.",
+)
+@click.option("--run", help="Default: the thread's newest.")
+@click.option("--all", "everything", is_flag=True, help="Every run of the branch, up to that one.")
+@click.option("--speed", type=_SPEED, default=1, help="Times its own pace. Default: 1; inf does not wait.")
+@click.option("--max-pause", type=click.FloatRange(0), metavar="SECONDS", help="Cut longer pauses down to this.")
+@click.argument("thread", required=False)
+def replay(**options: Any) -> None:
+    """Play a stored run of THREAD, by default the thread with the newest. The server may be running."""
+    from runwire.cli.replay import replay
+
+    replay(**options)
 
 
 @main.command()

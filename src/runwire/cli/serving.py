@@ -33,6 +33,9 @@ def serve(
     dialect: str | None,
     model: str | None,
     api_key_env: str | None,
+    record: str | None,
+    replay: tuple[str, ...],
+    speed: float | None,
     host: str | None,
     port: int | None,
     store: str | None,
@@ -40,24 +43,29 @@ def serve(
     origins: tuple[str, ...],
     log_format: str | None,
 ) -> None:
-    if upstream is None and (dialect or model or api_key_env):
-        raise click.UsageError("--dialect, --model and --api-key-env go with --upstream.")
+    if upstream is None and ((dialect and not replay) or model or api_key_env or record):
+        raise click.UsageError("--dialect, --model, --api-key-env and --record go with --upstream.")
+    if (replay and (upstream is not None or config)) or (speed and not replay):
+        raise click.UsageError("--replay takes the place of --config and --upstream, and --speed goes with it.")
+    has_file = upstream is None and not replay
     if upstream is not None and (config or not dialect):
         raise click.UsageError("Give either --config, or --upstream with --dialect.")
     path = config or Path("runwire.toml")
-    if upstream is None and config is None and not path.exists():
+    if has_file and config is None and not path.exists():
         raise click.UsageError("There is no runwire.toml here. Give --config, or --upstream with --dialect.")
     try:
-        if upstream is None:
+        if has_file:
             settings = configuration.load(path)
+        elif replay:
+            settings = Config(backends={"default": {"replay": list(replay), "dialect": dialect, "speed": speed or 1}})
         else:
             flags = {"dialect": dialect, "url": upstream, "model": model, "api_key_env": api_key_env}
-            settings = Config(backends={"default": flags})
+            settings = Config(backends={"default": flags | {"record": record}})
         log_to_stderr(log_format or settings.log_format)
-        source = path if upstream is None else settings
+        source = path if has_file else settings
         wire = Runwire(identify=UNSET if settings.auth else None, config=source, store=store, origins=origins)
     except ConfigError as error:
-        message = f"{path}: {error}" if upstream is None else re.sub(r"^backends\.default[.:] ?", "", str(error))
+        message = f"{path}: {error}" if has_file else re.sub(r"^backends\.default[.:] ?", "", str(error))
         raise click.ClickException(message) from None
     settings = wire.config
     settings.host = host or settings.host

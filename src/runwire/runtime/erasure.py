@@ -7,6 +7,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
+from runwire.backends.capture.folder import forget
 from runwire.model.events import now_ms
 from runwire.runtime.committer import unavailable
 from runwire.runtime.thread import Thread
@@ -89,3 +90,4 @@ async def _erase(runtime: "Runtime", threads: list[Thread]) -> None:
     for thread in threads:
         thread.close_for_good()
         runtime.threads.tell_of_erasure(thread)
+    await forget([thread.id for thread in threads])

@@ -23,6 +23,7 @@ from runwire.server.agents import AgentSettings, make_agent
 from runwire.server.config_file import store_beside, table_in
 from runwire.server.login.login import Identify, Login
 from runwire.server.login.settings import AuthSettings, KeySettings
+from runwire.server.replay import Replay, beside
 from runwire.server.routing import Terms
 from runwire.store.opening import LEASE_SECONDS
 
@@ -78,6 +79,8 @@ def load(path: Path) -> Config:
         # The modules that it names usually stand beside it.
         sys.path[:] = dict.fromkeys([str(path.parent.resolve()), *sys.path])
         importlib.invalidate_caches()
+    for backend in config.backends.values():
+        backend |= {key: beside(path.parent, backend[key]) for key in ("record", "replay") if backend.get(key)}
     config.store = store_beside(path, config.store)
     config.origins = [origin_of(text) for text in config.origins]
     return config
@@ -133,7 +136,7 @@ def build_backend(name: str, table: dict[str, Any]) -> Backend:
             settings = read(table, AdapterSettings)
             adapter = registry.load(settings.adapter, settings.options)
         else:
-            adapter = Remote(**table)
+            adapter = Replay(**table) if "replay" in table else Remote(**table)
     return terms.backend(name, adapter)
 
 

@@ -74,7 +74,7 @@ def _describe(operation: Operation, schemas: dict[Any, Any]) -> dict[str, Any]:
     for field in msgspec.structs.fields(operation.query) if operation.query else ():
         schema = msgspec.json.schema(field.type)
         if schema.get("type") != "object":  # OpenAPI has no form for `name.key`; the route's description tells of it
-            parameters.append({"name": field.name, "in": "query", "schema": schema})
+            parameters.append({"name": field.encode_name, "in": "query", "schema": schema})
     responses = {str(operation.status): {"description": "Done.", **content("application/json", operation.answer)}}
     if operation.events:
         responses["200"] = {"description": "One of these per event.", **content("text/event-stream", operation.events)}
