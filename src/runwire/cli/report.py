@@ -13,7 +13,7 @@ from runwire.cli.stores import with_store
 from runwire.evals.report import report
 from runwire.evals.report_figures import FIGURES, FigureName
 from runwire.evals.report_runs import runs_behind
-from runwire.evals.report_scope import Scope
+from runwire.evals.report_scope import Scope, times_of
 from runwire.model import jsontext
 from runwire.model.errors import Problem
 from runwire.model.price import Price
@@ -32,8 +32,8 @@ def print_report(
     config: Path | None,
     agent: str | None,
     backend: str | None,
-    since: int | None,
-    until: int | None,
+    since: str | None,
+    until: str | None,
     form: str,
     runs: str | None,
     error: str | None,
@@ -43,7 +43,7 @@ def print_report(
     figure = _figure(runs) if runs is not None else "failures" if error is not None else None
     agent, backend, error = (name and jsontext.whole(name) for name in (agent, backend, error))
     try:
-        scope = Scope(agent, backend, since, until, None, lambda _, name: prices.get(name))
+        scope = Scope(agent, backend, *times_of(since, until), None, lambda _, name: prices.get(name))
     except Problem as problem:
         raise click.UsageError(str(problem)) from None
 

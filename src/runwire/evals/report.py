@@ -13,11 +13,12 @@ from runwire.evals.report_verdict import Comparison, Evidence, Sample, compariso
 from runwire.evals.statistics import CONFIDENCE, Histogram, Mean, Quantile, Share, Sums
 from runwire.model.price import Price
 from runwire.store.base import DAY, Store
-from runwire.store.figures import Rows
+from runwire.store.figures import Row, Rows
 
 _MINUTE, _HOUR = 60_000, 3_600_000
 _STEPS = (_MINUTE, 5 * _MINUTE, 15 * _MINUTE, _HOUR, 3 * _HOUR, 6 * _HOUR, 12 * _HOUR, DAY, 2 * DAY, 7 * DAY)
 _MOST_PERIODS = 40
+_ENOUGH_GROUPS = 5000  # to know a variance by. Threads are independent, and so are lots of them
 
 
 class Figure(Struct):
@@ -72,8 +73,8 @@ async def report(store: Store, scope: Scope) -> Report:
     async with store.figures() as source:
         for rows in await scope.rows(source):
             price, backend = scope.price(rows), rows.series.backend
-            if whole := (await _samples(rows, price, [*FIGURES])).get(0):
-                threads, samples = whole
+            if threads := await rows.threads():
+                samples = (await _samples(rows, price, [*FIGURES], lot=threads // _ENOUGH_GROUPS))[0]
                 figures = await asyncio.to_thread(_figures, samples)
                 errors = dict(sorted(await rows.counts("error"), key=itemgetter(1), reverse=True))
                 made = BackendReport(backend, figures["runs"].count, threads, errors, price, figures)
@@ -89,8 +90,8 @@ async def report(store: Store, scope: Scope) -> Report:
 async def course(store: Store, scope: Scope, name: FigureName) -> Course:
     """One figure over time, in at most about 40 periods, which count from 1970 in UTC."""
 
-    def points(periods: dict[int, tuple[int, dict[FigureName, Sample]]]) -> list[Point]:
-        figures = {time: _figure(FIGURES[name], samples.get(name)) for time, (_, samples) in periods.items()}
+    def points(periods: dict[int, dict[FigureName, Sample]]) -> list[Point]:
+        figures = {time: _figure(FIGURES[name], samples.get(name)) for time, samples in periods.items()}
         return [Point(f.value, f.low, f.high, f.count, f.total, time) for time, f in figures.items()]
 
     async with store.figures() as source:
@@ -106,9 +107,9 @@ async def course(store: Store, scope: Scope, name: FigureName) -> Course:
 
 
 async def _samples(
-    rows: Rows, price: Price | None, names: list[FigureName], step: int | None = None
-) -> dict[int, tuple[int, dict[FigureName, Sample]]]:
-    """For each period, its number of threads and the figures that have any value."""
+    rows: Rows, price: Price | None, names: list[FigureName], step: int | None = None, lot: int = 1
+) -> dict[int, dict[FigureName, Sample]]:
+    """For each period, the figures that have any value."""
     wanted = [FIGURES[name] for name in names]
     columns = {figure.y for figure in wanted if figure.kind == "quantile"}
     histograms = {y: await asyncio.to_thread(_histograms, await rows.counts(y, step)) for y in columns}
@@ -118,22 +119,16 @@ async def _samples(
         values = sorted(histogram.at(figure.quantile) for histogram in histograms.get(figure.y, {}).values())
         return values[len(values) // 2] if values else 0
 
-    def sample(figure: Definition, period: int, sums: Sums) -> Sample:
+    def sample(name: FigureName, period: int, row: Row) -> Sample:
+        figure, sums = FIGURES[name], Sums(*row)
         if figure.kind == "quantile":
             return Quantile(histograms[figure.y][period], figure.quantile, sums)
         return Mean(sums) if figure.kind == "mean" else Share(sums)
 
-    periods = await rows.by_thread([figure.measure(price, threshold(figure)) for figure in wanted], step)
+    periods = await rows.sums([figure.measure(price, threshold(figure)) for figure in wanted], step=step, lot=lot)
     return {
-        period: (
-            summed.threads,
-            {
-                name: sample(FIGURES[name], period, Sums(*sums))
-                for name, sums in zip(names, summed.sums, strict=True)
-                if sums[0]
-            },
-        )
-        for period, summed in periods.items()
+        period: {name: sample(name, period, row) for name, row in zip(names, sums, strict=True) if row[0]}
+        for period, sums in periods.items()
     }
 
 

@@ -27,8 +27,8 @@ FigureName = Literal[
 class Definition:
     label: str
     kind: Literal["count", "share", "quantile", "mean"]
-    y: str  # SQL, for one attempt. It is NULL where it is unknown
-    n: str = "1"  # of a share
+    y: str  # SQL for an attempt's value, which is NULL if unknown; for a share of the attempts, a condition
+    n: str = ""  # for a share of something else, how many of those an attempt has
     quantile: float = 0.5
     worse: Literal[-1, 0, 1] = 0  # 1 if more is worse; 0 if it has no part in a verdict
     least_gap: float = 0  # that a verdict takes for a difference
@@ -37,15 +37,17 @@ class Definition:
     def measure(self, price: Price | None, threshold: float = 0) -> Measure:
         """A quantile's is the share of values up to the threshold."""
         y = self.y.format(cost=cost_in_sql(price))
-        if self.kind in ("count", "share"):
-            return Measure(y, self.n)
-        return Measure(_if(f"{y} <= {threshold!r}") if self.kind == "quantile" else y, _if(f"{y} IS NOT NULL"))
+        if self.kind == "quantile":
+            return Measure(_count(f"{y} <= {threshold!r}"), f"count({y})")
+        if self.kind == "mean":
+            return Measure(f"sum({y})", f"count({y})")
+        return Measure(f"sum({y})", f"sum({self.n})") if self.n else Measure(_count(y), _count(""))
 
     def listing(self, price: Price | None) -> tuple[str, str]:
         """A share's hits, the newest first; or else the attempts that have a value, the worst first."""
         y = self.y.format(cost=cost_in_sql(price))
         if self.kind in ("count", "share"):
-            return self.runs or (f"{y} > 0", "0")
+            return self.runs or (f"{y} > 0" if self.n else y or "TRUE", "0")
         return f"{y} IS NOT NULL", f"0 - {y}" if self.worse < 0 else y
 
 
@@ -57,8 +59,8 @@ def cost_in_sql(price: Price | None) -> str:
     return f"((input - cached) * {input!r} + cached * {cached!r} + output * {output!r})"
 
 
-def _if(test: str) -> str:
-    return f"CASE WHEN {test} THEN 1 ELSE 0 END"
+def _count(condition: str) -> str:
+    return f"count(*) FILTER (WHERE {condition})" if condition else "count(*)"
 
 
 TOOL_FAILURES = "tool_failures + late_failures"
@@ -67,10 +69,10 @@ _RATED = "liked + disliked"
 _A_COMMIT = 30  # ms, by which an event's time may be late
 
 FIGURES: dict[FigureName, Definition] = {
-    "runs": Definition("runs", "count", "1"),
-    "failures": Definition("failures", "share", _if("error IS NOT NULL"), worse=1),
-    "fallbacks": Definition("fallbacks", "share", "fell_back"),
-    "retries": Definition("retries", "share", _if("retries > 0"), worse=1),
+    "runs": Definition("runs", "count", ""),
+    "failures": Definition("failures", "share", "error IS NOT NULL", worse=1),
+    "fallbacks": Definition("fallbacks", "share", "fell_back > 0"),
+    "retries": Definition("retries", "share", "retries > 0", worse=1),
     "toolFailures": Definition("tool failures", "share", TOOL_FAILURES, _TOOL_RESULTS, worse=1),
     "feedback": Definition("good feedback", "share", "liked", _RATED, worse=-1, runs=(f"{_RATED} > 0", "disliked")),
     "firstToken": Definition("time to first token", "quantile", "first_token", worse=1, least_gap=_A_COMMIT),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from runwire.model.errors import Problem
+from runwire.model.moments import moment
 from runwire.model.price import Price
 from runwire.store.base import Figures
 from runwire.store.figures import LAST, Rows
@@ -20,10 +21,6 @@ class Scope:
     tenants: list[str | None] | None = None
     price_of: Callable[[str, str], Price | None] = lambda agent, backend: None
 
-    def __post_init__(self) -> None:
-        if self.since is not None and self.until is not None and self.since >= self.until:
-            raise Problem(400, "invalid_query", "`since` must be earlier than `until`.")
-
     async def rows(self, source: Figures) -> list[Rows]:
         """By agent and backend."""
         times = self.since or 0, LAST if self.until is None else self.until
@@ -35,3 +32,13 @@ class Scope:
 
     def price(self, rows: Rows) -> Price | None:
         return self.price_of(rows.series.agent, rows.series.backend)
+
+
+def times_of(since: str | None, until: str | None) -> tuple[int | None, int | None]:
+    try:
+        first, last = (None if text is None else moment(text) for text in (since, until))
+    except ValueError as error:
+        raise Problem(400, "invalid_query", str(error)) from None
+    if first and last and first >= last:
+        raise Problem(400, "invalid_query", "`since` must be earlier than `until`.")
+    return first, last

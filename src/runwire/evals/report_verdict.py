@@ -88,9 +88,8 @@ def _summary(found: Comparison) -> str:
         "noDifference": f"No difference shows between {backend} and {baseline}.",
         "tooFew": f"There are too few threads to tell {backend} from {baseline}.",
     }[found.verdict]
-    return (
-        f"{verdict} A run costs {'more' if found.cost == 'higher' else 'less'} on {backend}." if found.cost else verdict
-    )
+    dearer = "more" if found.cost == "higher" else "less"
+    return f"{verdict} A run costs {dearer} on {backend}." if found.cost else verdict
 
 
 def _listed(names: list[FigureName]) -> str:

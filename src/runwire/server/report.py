@@ -9,9 +9,7 @@ from starlette.responses import Response
 from runwire.evals.report import Course, Report, course, report
 from runwire.evals.report_figures import FigureName
 from runwire.evals.report_runs import ReportedRun, runs_behind
-from runwire.evals.report_scope import Scope
-from runwire.model.errors import Problem
-from runwire.model.moments import moment
+from runwire.evals.report_scope import Scope, times_of
 from runwire.model.price import Price
 from runwire.model.request import Caller, Count
 from runwire.runtime.access import overseen_tenants
@@ -23,6 +21,8 @@ from runwire.server.reading import what_of
 from runwire.server.threads import PageSize, cursor_of, place_of
 from runwire.store.base import Person
 from runwire.store.figures import Place
+
+Prices = Callable[[], Mapping[str, Price | None]]  # of the configuration's backends, also those that no agent uses now
 
 
 class ReportQuery(Struct, forbid_unknown_fields=True):
@@ -48,8 +48,7 @@ class ReportedRuns(Struct):
 
 
 class ReportApi:
-    def __init__(self, runtime: Runtime, callers: Callers, prices: Callable[[], Mapping[str, Price | None]]) -> None:
-        """`prices` gives those of the configuration's backends, some of which no agent may use any more."""
+    def __init__(self, runtime: Runtime, callers: Callers, prices: Prices) -> None:
         self._runtime = runtime
         self._callers = callers
         self._prices = prices
@@ -87,11 +86,7 @@ class ReportApi:
 
     def _scope(self, caller: Caller, query: ReportQuery) -> Scope:
         tenants = overseen_tenants(caller)
-        try:
-            since, until = (None if text is None else moment(text) for text in (query.since, query.until))
-        except ValueError as error:
-            raise Problem(400, "invalid_query", str(error)) from None
-        return Scope(query.agent, query.backend, since, until, tenants, self._price_of)
+        return Scope(query.agent, query.backend, *times_of(query.since, query.until), tenants, self._price_of)
 
     def _price_of(self, agent_name: str, name: str) -> Price | None:
         agent = self._runtime.agents.get(agent_name)

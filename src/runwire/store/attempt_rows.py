@@ -3,6 +3,7 @@
 from typing import Any
 
 from runwire.model.attempts import Attempt
+from runwire.model.codes import known
 from runwire.model.events import Usage
 
 # Those that its own run fills. An attempt has a row from its start, since it may be given feedback before it ends.
@@ -12,15 +13,13 @@ COLUMNS = (
 )
 UPDATES = ", ".join(f"{name} = excluded.{name}" for name in COLUMNS.split(", "))
 
-_LONGEST_CODE = 80
-
 
 def figures_of(a: Attempt) -> tuple[Any, ...]:
     """The values of `COLUMNS`."""
     usage = a.usage or Usage()
     input, cached, output = map(_count, (usage.input, usage.cached, usage.output))
     duration = None if a.ended_at is None else max(a.ended_at - a.started_at, 0)
-    error = (a.error or "unknown")[:_LONGEST_CODE] if a.status == "failed" else None
+    error = known(a.error) if a.status == "failed" else None
     course = a.started_at, duration, a.status, error, int(a.fell_back), a.retries
     speeds = _rounded(a.time_to_first_token), _rounded(a.tokens_per_second)
     tools = a.tool_calls, a.tool_successes, a.tool_failures

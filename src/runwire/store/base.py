@@ -199,6 +199,9 @@ class Figures(Protocol):
     def of_tenants(self, tenants: list[str | None]) -> tuple[str, list[Any]]:
         """A condition and its values."""
 
+    def in_lots(self, threads: int) -> tuple[str, str]:
+        """The attempts' table, and a key that keeps each thread's rows together, with those of up to so many."""
+
     def run_id(self, stored: Any, secret: Any) -> str | None:
         """From the view `named_attempts`. None if it is damaged."""
 

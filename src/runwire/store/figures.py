@@ -6,6 +6,7 @@ from typing import Any
 
 from runwire.store.base import Figures, Series
 
+Row = tuple[float, ...]
 Place = tuple[float, int, str, int]  # in a list: the rank, the time, the thread and the attempt
 
 LAST = 2**62
@@ -13,10 +14,10 @@ LAST = 2**62
 
 @dataclass(frozen=True)
 class Measure:
-    """SQL for what a row adds to a sum, and to the count that the sum is divided by."""
+    """Two aggregates in SQL: a sum, and the count that it is divided by."""
 
     y: str
-    n: str = "1"
+    n: str
 
 
 @dataclass(frozen=True)
@@ -39,23 +40,31 @@ class Rows:
         query = f"SELECT {keys}, count(*) FROM attempts WHERE {{}} AND {column} IS NOT NULL"
         return await self._fetch(f"{query} GROUP BY {keys} ORDER BY {keys}")
 
-    async def by_thread(self, measures: Sequence[Measure], step: int | None = None) -> dict[int, "Summed"]:
-        """By the start of each period, which is 0 if there is no `step`. A period with no attempt is left out."""
+    async def threads(self) -> int:
+        [(count,)] = await self._fetch("SELECT count(*) FROM (SELECT 1 FROM attempts WHERE {} GROUP BY thread) AS t")
+        return int(count)
+
+    async def sums(self, measures: Sequence[Measure], *, step: int | None = None, lot: int = 1) -> dict[int, list[Row]]:
+        """Each measure's n and y are taken for each thread, and then n, y, n n, n y and y y are added up.
+
+        They come by the start of each period, which is 0 if there is no `step`; one with no attempt is left out.
+        A store may take up to `lot` threads as one, if that is quicker.
+        """
         parts = {sql: f"c{at}" for at, sql in enumerate(dict.fromkeys(s for m in measures for s in (m.n, m.y)))}
         wanted = [_products(parts[measure.n], parts[measure.y]) for measure in measures]
         products = list(dict.fromkeys(product for each in wanted for product in each))
-        inner = ", ".join(f"sum(CAST({sql} AS DOUBLE PRECISION)) AS {name}" for sql, name in parts.items())
-        threads = f"SELECT {_period(step)} AS period, {inner} FROM attempts WHERE {{}} GROUP BY thread"
+        inner = ", ".join(f"{sql} AS {name}" for sql, name in parts.items())
         outer = ", ".join(f"sum({product})" for product in products)
+        table, key = self.source.in_lots(lot)
+        threads = f"SELECT {_period(step)} AS period, {inner} FROM {table} WHERE {{}} GROUP BY {key}"
         if step:
-            query = f"SELECT period, count(*), {outer} FROM ({threads}, period) AS t GROUP BY period ORDER BY period"
+            query = f"SELECT period, {outer} FROM ({threads}, period) AS t GROUP BY period ORDER BY period"
         else:
-            query = f"SELECT 0, count(*), {outer} FROM ({threads}) AS t"
+            query = f"SELECT 0, {outer} FROM ({threads}) AS t"
         found = {}
-        for period, count, *values in await self._fetch(query):
-            sums = {product: value or 0.0 for product, value in zip(products, values, strict=True)}
-            if count:
-                found[period] = Summed(count, [tuple(sums[product] for product in each) for each in wanted])
+        for period, *values in await self._fetch(query):
+            sums = {product: float(value or 0) for product, value in zip(products, values, strict=True)}
+            found[period] = [tuple(sums[product] for product in each) for each in wanted]
         return found
 
     async def page(
@@ -76,12 +85,6 @@ class Rows:
             test, given = self.source.of_tenants(self.tenants)
             tests, values = f"{tests} AND {test}", values + given
         return await self.source.fetch(query.format(tests), [*values, *more])
-
-
-@dataclass(frozen=True)
-class Summed:
-    threads: int
-    sums: list[tuple[float, ...]]  # for each measure, over the threads' own sums: of n, y, n n, n y and y y
 
 
 def _products(n: str, y: str) -> tuple[str, ...]:

@@ -10,8 +10,6 @@ from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-import filelock
-
 from runwire.model.snapshot import Mark, Snapshot
 from runwire.store import sqlite_tables as tables
 from runwire.store import sqlite_upkeep as upkeep
@@ -237,6 +235,8 @@ def _sync(path: Path) -> None:
 
 
 def _claim(path: Path, resources: ExitStack) -> None:
+    import filelock  # it is slow to import, and a command that only reads needs none
+
     if path.is_dir():
         raise StoreError(f"The store {path} is a folder. Name a file, such as {path / 'runwire.db'}.")
     try:

@@ -90,6 +90,13 @@ class SqliteFigures:
         values = [f"[{dumps(tenant)}{end}" for tenant in tenants for end in ",-"]
         return f"+thread IN (SELECT key FROM threads WHERE {test} AND status != 'erased')", values
 
+    def in_lots(self, threads: int) -> tuple[str, str]:
+        """A group costs SQLite four times what a row does. Keys count from 1, and no thread's row is ever deleted."""
+        if threads < 2:
+            return "attempts", "thread"
+        lots = f"(SELECT key AS lot FROM threads WHERE key % {threads:d} = 1)"
+        return f"{lots} CROSS JOIN attempts ON thread >= lot AND thread < lot + {threads:d}", "lot"
+
     def run_id(self, stored: Any, secret: Any) -> str | None:
         try:
             return unseal(secret, stored, "a run's id").decode()

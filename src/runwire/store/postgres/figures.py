@@ -40,6 +40,9 @@ class PostgresFigures:
     def of_tenants(self, tenants: list[str | None]) -> tuple[str, list[Any]]:
         return "has_owner AND array_position(?::text[], tenant) > 0", [tenants]
 
+    def in_lots(self, threads: int) -> tuple[str, str]:
+        return "attempts", "thread"
+
     def run_id(self, stored: Any, secret: Any) -> str | None:
         return str(stored)
 
