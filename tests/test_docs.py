@@ -35,7 +35,8 @@ def examples(page, language):
 
 
 def pages_with(language):
-    return pytest.mark.parametrize("page", [page for page in PAGES if examples(page, language)], ids=lambda p: p.name)
+    pages = [page for page in PAGES if examples(page, language) and page.name != "migration.md"]  # it has its own test
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
 def doc(name):

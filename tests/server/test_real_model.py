@@ -8,11 +8,14 @@ import pytest
 from tests.support.ag_ui import shown, tool_result, user
 
 SERVER = os.environ.get("RUNWIRE_TEST_MODEL")
+needs_model = pytest.mark.skipif(
+    not SERVER, reason="needs llama-server: start tests/real_model/serve.sh and set RUNWIRE_TEST_MODEL"
+)
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 TOOLS = [{"name": "get_weather", "description": "Get the weather in a city", "parameters": CITY}]
 
 
-@pytest.mark.skipif(not SERVER, reason="needs llama-server: start tests/real_model/serve.sh and set RUNWIRE_TEST_MODEL")
+@needs_model
 @pytest.mark.timeout(300)
 @pytest.mark.parametrize(("dialect", "path"), [("openai-chat", "/v1"), ("openai-responses", "/v1"), ("anthropic", "")])
 async def test_three_turns_with_a_tool_call(serve, open_page, dialect, path):

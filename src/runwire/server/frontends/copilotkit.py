@@ -17,6 +17,7 @@ from runwire.protocols.ag_ui.output import Client
 from runwire.protocols.ag_ui.request import RunAgentInput
 from runwire.protocols.copilotkit import Envelope, Stop, ThreadChange, ThreadsQuery
 from runwire.runtime import remarks
+from runwire.runtime.agent import agent_named
 from runwire.runtime.starting import Started
 from runwire.server.frontends.ag_ui import INPUT, AgUi
 from runwire.server.http import json_response, parse_body, read_body
@@ -114,13 +115,13 @@ class CopilotKit(AgUi):
         return agent, caller
 
     def _client(self, name: str, caller: Caller) -> Client:
-        agent = self.runtime.agents[name]
+        agent = agent_named(self.runtime.agents, name, caller)
         rules = agent.role_of(caller).rules
         return Client(is_eager=True, rules=rules, basic_catalog=None if agent.catalogs else wire.BASIC_CATALOG)
 
     async def _start(self, request: Request, agent: str, caller: Caller, given: RunAgentInput) -> Response:
         self.callers.hold_stream(request)
-        if not self.runtime.agents[agent].catalogs:
+        if not agent_named(self.runtime.agents, agent, caller).catalogs:
             given.context = wire.without_a2ui_lessons(given.context)
         start = given.start(agent, caller)
         if wire.is_for_suggestions(given):
