@@ -61,7 +61,8 @@ def serve(
         else:
             flags = {"dialect": dialect, "url": upstream, "model": model, "api_key_env": api_key_env}
             settings = Config(backends={"default": flags | {"record": record}})
-        log_to_stderr(log_format or settings.log_format)
+        if (log_format := log_format or settings.log_format) == "json":  # for what is logged as the agents are made
+            log_to_stderr(log_format)
         source = path if has_file else settings
         wire = Runwire(identify=UNSET if settings.auth else None, config=source, store=store, origins=origins)
     except ConfigError as error:
@@ -71,16 +72,15 @@ def serve(
     settings.host = host or settings.host
     settings.port = settings.port if port is None else port
     settings.workers = workers or settings.workers
-    _run(wire)
+    _run(wire, log_format)
 
 
 def demo(port: int) -> None:
-    log_to_stderr("text")
     with tempfile.TemporaryDirectory(prefix="runwire-demo-") as folder:
-        _run(Runwire(research, identify=None, config=Config(store=f"{folder}/demo.db", port=port)), _DEMO)
+        _run(Runwire(research, identify=None, config=Config(store=f"{folder}/demo.db", port=port)), "text", _DEMO)
 
 
-def _run(wire: Runwire, hint: str = "") -> None:
+def _run(wire: Runwire, log_format: str, hint: str = "") -> None:
     def announce(url: str) -> None:
         lines = [
             f"  {url}/agents/{agent.name}/{{ag-ui,vercel-ui,copilotkit,langgraph,openai/v1}}" for agent in wire.agents
@@ -89,6 +89,7 @@ def _run(wire: Runwire, hint: str = "") -> None:
             lines.append(f"The console is at {url}/" if console.is_built() else f"To get the console, see {url}/")
         click.echo("\n".join([f"runwire is listening on {url}", *lines, *filter(None, [hint.format(url=url)])]))
 
+    log_to_stderr(log_format)
     try:
         server.serve(wire, announce)
     except (ConfigError, Problem, StoreError, WorkerError) as error:
