@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from runwire.client.client import AsyncClient as AsyncClient
     from runwire.client.errors import RunwireError as RunwireError
     from runwire.client.sync import Client as Client
+    from runwire.evals.scorers import Answer as Answer
     from runwire.model.errors import Problem as Problem
     from runwire.model.errors import RunFailure as RunFailure
     from runwire.model.request import Caller as Caller
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from runwire.policy.filters import Blocked as Blocked
     from runwire.server.agents import Agent as Agent
     from runwire.server.agents import Backend as Backend
+    from runwire.server.evaluation import evaluate as evaluate
     from runwire.server.library import Runwire as Runwire
     from runwire.server.replay import Replay as Replay
 
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 _HOMES = {
     "Adapter": "backends.adapter",
     "Agent": "server.agents",
+    "Answer": "evals.scorers",
     "AsyncClient": "client.client",
     "Backend": "server.agents",
     "Blocked": "policy.filters",
@@ -43,10 +46,12 @@ _HOMES = {
     "RunwireError": "client.errors",
     "ToolError": "backends.function.errors",
     "Writer": "model.writer",
+    "evaluate": "server.evaluation",
 }
 __all__ = [
     "Adapter",
     "Agent",
+    "Answer",
     "AsyncClient",
     "Backend",
     "Blocked",
@@ -63,6 +68,7 @@ __all__ = [
     "RunwireError",
     "ToolError",
     "Writer",
+    "evaluate",
 ]
 
 

@@ -1,6 +1,7 @@
 """Reading a file that holds one response of a backend, for `convert` and for replay alike."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from pathlib import Path
 
 import msgspec
@@ -37,6 +38,8 @@ def decode(
         raise ConfigError(f"{file} holds a recording's notes. Name the file that ends in {BODY}.")
     if notes := _notes_beside(file):
         return _read_back(notes, body, reading or _reading_in(notes, file), thread_id, masking)
+    if body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.")
     dialect = reading.dialect if reading else registry.detect(body)
     if dialect is None:
         raise UnknownDialect(f"{file} is not a stream in a dialect that can be told.")

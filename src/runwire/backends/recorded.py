@@ -10,7 +10,7 @@ from time import monotonic
 from msgspec.structs import replace
 
 from runwire.dialects import failures
-from runwire.dialects.runwire.decoder import RunwireDecoder
+from runwire.dialects.runwire.playback import Playback
 from runwire.model import events as ev
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
@@ -65,8 +65,7 @@ class Recorded:
         for question in request.answers:
             if question.kind == "approval" and not question.approved:
                 _deny(writer, question.tool_call_id, question.reason)
-        decoder = RunwireDecoder(writer, None)
-        decoder.keeps_place = False
+        decoder = Playback(writer, None)
         events = _rest_of(take.events, after)
         pace = self._pace.restarted()
         pace.add(events, monotonic())
@@ -99,9 +98,8 @@ class Recorded:
 
 def _output(run: list[Event], states: States) -> Iterator[Event]:
     """As one run, numbered afresh, without the client's part or the private side. `states` is kept current."""
-    start = next(event for event in reversed(run) if type(event) is ev.RunStarted)
     for seq, event in enumerate(_without_input(_with_whole_state(run, states)), 1):
-        yield replace(event, seq=seq, time=max(event.time, start.time), run_id=start.run_id, private=None)
+        yield replace(event, seq=seq, run_id=run[0].run_id, private=None)
 
 
 def _with_whole_state(run: list[Event], states: States) -> Iterator[Event]:

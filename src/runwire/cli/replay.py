@@ -26,6 +26,7 @@ from runwire.policy.masks import Masks
 from runwire.runtime import stored
 
 _STOPPED = 130
+_NOT_DRAWN = (ev.StatePatched, ev.FeedbackGiven, ev.ThreadUpdated)
 
 
 def replay(
@@ -47,9 +48,8 @@ def replay(
             raise click.ClickException(safe(str(error))) from None
         screen, pipe = open_screen()
         begin = 0 if everything else len(runs) - 1
-        player = _Player(screen, pipe, Pace(speed, max_pause))
-        player.know([event for each in runs[stored.turn_begins_at(runs[: begin + 1]) : begin] for event in each])
-        player.play(runs[begin:])
+        earlier = runs[stored.turn_begins_at(runs[: begin + 1]) : begin]
+        _Player(screen, pipe, Pace(speed, max_pause), earlier, runs[begin][0].seq).play(runs[begin:])
     except KeyboardInterrupt:
         sys.exit(_STOPPED)
 
@@ -75,17 +75,12 @@ def _in_file(file: str, thread: str | None) -> Tree:
 
 
 class _Player:
-    def __init__(self, screen: Screen, pipe: TextIO | None, pace: Pace) -> None:
+    def __init__(self, screen: Screen, pipe: TextIO | None, pace: Pace, earlier: list[list[Event]], since: int) -> None:
+        """The `earlier` runs of the turn are not drawn, but what follows may finish their calls."""
         self._screen, self._pipe, self._pace = screen, pipe, pace
-        self._reducer = Reducer()
-        self._transcript = Transcript(screen, pipe, 0)
-        self._since = 0
-
-    def know(self, events: list[Event]) -> None:
-        """What came before in the turn, whose calls the run may finish. It is not drawn."""
-        if events:
-            self._reducer, self._since = Reducer(_public(events)), max(event.seq for event in events) + 1
-            self._transcript = Transcript(self._screen, self._pipe, self._since, events[0].run_id)
+        self._reducer = Reducer(event for run in earlier for event in _public(run))
+        self._transcript = Transcript(screen, pipe, since)
+        self._since = since
 
     def play(self, runs: list[list[Event]]) -> None:
         try:
@@ -93,7 +88,6 @@ class _Player:
                 if any(map(begins_turn, run)):  # so that a frame costs what one turn holds
                     self._transcript.close()
                     self._reducer, self._transcript = Reducer(), Transcript(self._screen, self._pipe, 0)
-                    self._since = 0
                 self._play(list(_public(_without_discarded(run) if self._pipe else run)))
             if self._reducer.view().runs[-1].status == "running":
                 self._transcript.note("The run had got no further when it was read.")
@@ -133,8 +127,7 @@ class _Player:
 
 
 def _public(events: list[Event]) -> Iterator[Event]:
-    """State is not drawn, and its patches need the runs before."""
-    return (ev.public(event) for event in events if type(event) is not ev.StatePatched)
+    return (ev.public(event) for event in events if not isinstance(event, _NOT_DRAWN))
 
 
 def _without_discarded(run: list[Event]) -> list[Event]:

@@ -6,6 +6,7 @@ from itertools import chain
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from runwire.model import jsontext, sizes
 from runwire.model.errors import Problem
@@ -91,11 +92,12 @@ def thread_in_export(file: str, lines: Iterable[bytes], thread_id: str | None) -
 
 
 def runs_up_to(tree: Tree, run_id: str | None) -> list[list[Event]]:
-    """The events of each run of a branch, with those that it inherits."""
+    """The events of each run of a branch, after those that it inherits, which get the time of its start."""
     runs = []
     while run_id is not None:
-        runs.append(tree.events_of(run_id))
-        run_id = tree.start_of(run_id).parent_run_id
+        start = tree.start_of(run_id)
+        runs.append([e if e.run_id == run_id else replace(e, time=start.time) for e in tree.events_of(run_id)])
+        run_id = start.parent_run_id
     return runs[::-1]
 
 

@@ -11,11 +11,12 @@ from runwire.dialects.framing import Record
 from runwire.dialects.reader import BodyReader
 from runwire.dialects.recording import Step
 from runwire.model.errors import RunFailure
+from runwire.model.events import LAST_TIME
 
 BODY, NOTES = ".body", ".body.json"
 READING = ("dialect", "transport", "options", "numbering", "number_field", "first_number")  # of a backend's settings
 
-Count = Annotated[int, Meta(ge=0, le=2**40)]
+Count = Annotated[int, Meta(ge=0, le=LAST_TIME)]
 # `data` is a read of a body, and `records` a message. `end` and `again` are a connection's clean end, and a new one.
 Kind = Literal["data", "records", "end", "again"]
 Read = tuple[Count, Kind, Count]  # ms since the request, what came, and its bytes in the file

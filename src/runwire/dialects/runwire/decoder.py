@@ -21,9 +21,10 @@ from runwire.model.writer import Writer
 
 
 class RunwireDecoder(Decoder):
+    keeps_place = True  # False if there is no other server to come back to
+
     def __init__(self, writer: Writer, options: Any) -> None:
         super().__init__(writer, options)
-        self.keeps_place = True  # False if there is no other server to come back to
         self._run: str | None = None
         self._other_runs = 0
         self._agents: dict[ev.Namespace, Writer] = {(): writer}
@@ -174,11 +175,14 @@ class RunwireDecoder(Decoder):
         if lane is None or event.kind == "toolCall" or event.kind not in get_args(ev.BlockKind):
             return
         if event.kind == "ui" and not _is_action(event.data):
-            lane.ui(event.data)
+            self._draw(lane, event.data)
             return
         details = {key: getattr(event, key) for key in ("name", "url", "media_type", "title", "quote", "data")}
         kind = cast(ev.BlockKind, event.kind)
         self._blocks[event.block_id] = lane.block(kind, tool_call_id=call and call.id, refusal=event.refusal, **details)
+
+    def _draw(self, lane: Writer, message: Any) -> None:
+        lane.ui(message)
 
     def _block_delta(self, event: Event) -> None:
         if block := self._blocks.get(event.block_id):
