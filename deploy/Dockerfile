@@ -13,7 +13,7 @@ COPY src src
 COPY --from=console /source/src src
 RUN python -m pip wheel --no-deps --wheel-dir dist . \
     && python -m venv /opt/runwire \
-    && /opt/runwire/bin/pip install --no-cache-dir "$(echo dist/*.whl)[postgres]"
+    && /opt/runwire/bin/pip install --no-cache-dir "$(echo dist/*.whl)[otel,postgres]"
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 runwire && install -d -o runwire -m 700 /data

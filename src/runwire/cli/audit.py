@@ -12,6 +12,7 @@ from runwire.model import jsontext
 from runwire.model.audit import Approval, Call, Outcome
 from runwire.model.cells import terminal_cell
 from runwire.model.events import ToolStarted, encode_lines
+from runwire.model.moments import moment
 from runwire.model.tree import Tree
 from runwire.policy.visibility import fits
 from runwire.protocols import sse
@@ -37,8 +38,9 @@ class Wanted:
         return is_in_time and self.call in (None, call.tool_call_id) and fits(call.name, [self.tool])
 
 
-def audit(store: str, thread: str | None, as_json: bool, **given: Any) -> None:
-    wanted = Wanted(**{name: jsontext.whole(value) if type(value) is str else value for name, value in given.items()})
+def audit(store: str, thread: str | None, since: str | None, until: str | None, as_json: bool, **names: Any) -> None:
+    texts: dict[str, Any] = {option: name and jsontext.whole(name) for option, name in names.items()}
+    wanted = Wanted(since=_moment(since, "--since"), until=_moment(until, "--until"), **texts)
 
     async def work(log: Log) -> None:
         chosen = await _all(log, wanted) if thread is None else await _one(log, store, jsontext.whole(thread), wanted)
@@ -63,6 +65,13 @@ def audit(store: str, thread: str | None, as_json: bool, **given: Any) -> None:
         click.echo(f"{count} call(s) in {len(chosen)} thread(s).", err=True)
 
     with_log(store, work, read_only=True, frozen=True)
+
+
+def _moment(text: str | None, option: str) -> int | None:
+    try:
+        return None if text is None else moment(text)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint=option) from None
 
 
 async def _one(log: Log, store: str, thread_id: str, wanted: Wanted) -> list[str]:
@@ -142,10 +151,10 @@ def _outcome(outcome: Outcome) -> Iterator[tuple[str, str]]:
 
 
 def _decision(asked: Approval) -> str:
-    words = [asked.decision, asked.by and f"by {asked.by}", asked.time and f"at {_time(asked.time)}"]
-    words += [asked.reason and f"because {_json(asked.reason)}"]
-    words += [asked.arguments is not None and f"with the arguments {_json(asked.arguments)}"]
-    return " ".join(word for word in words if isinstance(word, str) and word)
+    by, at = f" by {asked.by}" if asked.by else "", f" at {_time(asked.time)}" if asked.time else ""
+    reason = f" because {_json(asked.reason)}" if asked.reason else ""
+    edit = "" if asked.arguments is None else f" with the arguments {_json(asked.arguments)}"
+    return f"{asked.decision}{by}{at}{reason}{edit}"
 
 
 def _json(value: Any) -> str:

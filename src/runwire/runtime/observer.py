@@ -66,15 +66,16 @@ class Observer:
         try:
             if self._meter and seconds is not None:
                 self._meter.count_commit(seconds, sum(map(len, batches.values())))
-            for attempt in ended if self._meter else ():
-                self._meter.count_attempt(attempt)  # type: ignore[union-attr]
+                for attempt in ended:
+                    self._meter.count_attempt(attempt)
+            last = {attempt.thread_id: attempt for attempt in ended}
             for thread, events in batches.items() if self._serves else ():
                 if len(events) > 1 or type(events[0]) is not BlockDelta:
-                    self._follow(thread, events, ended)
+                    self._follow(thread, events, last.get(thread.id))
         except Exception:  # as from a host's span processor. It must not stop the commits
             logging.getLogger("runwire").exception("A commit could not be observed")
 
-    def _follow(self, thread: Thread, events: list[Event], ended: list[Attempt]) -> None:
+    def _follow(self, thread: Thread, events: list[Event], last: Attempt | None) -> None:
         trace = self._traces.get(thread)
         for event in events:
             if type(event) is BlockDelta:
@@ -84,7 +85,7 @@ class Observer:
             if type(event) is ev.FeedbackGiven and self._meter:
                 self._meter.count_feedback(event)
             elif isinstance(event, ev.RunEvent) and logger.isEnabledFor(logging.INFO):
-                what, facts = _told(event, ended)
+                what, facts = _told(event, last)
                 ids = self._ids(thread, event.run_id)
                 facts = ids | {name: value for name, value in facts.items() if value is not None}
                 logger.info("Run %s of thread %s %s", event.run_id, thread.id, what, extra={"facts": facts})
@@ -94,7 +95,7 @@ class Observer:
         return {"threadId": thread.id, "runId": run_id} | ({"traceId": trace.id} if trace and trace.id else {})
 
 
-def _told(event: ev.RunEvent, ended: list[Attempt]) -> tuple[str, dict[str, Any]]:
+def _told(event: ev.RunEvent, last: Attempt | None) -> tuple[str, dict[str, Any]]:
     facts: dict[str, Any] = {"event": ev.type_of(event)}
     if type(event) is ev.RunStarted:
         return "started", facts | {"agent": event.agent, "backend": event.backend}
@@ -104,7 +105,6 @@ def _told(event: ev.RunEvent, ended: list[Attempt]) -> tuple[str, dict[str, Any]
     assert type(event) is ev.RunFinished
     facts |= {"status": event.status, "error": event.error and known(event.error.code)}
     facts["usage"] = msgspec.to_builtins(event.usage)
-    last = next((each for each in reversed(ended) if each.thread_id == event.thread_id), None)
     if last:
         facts |= {"agent": last.agent, "backend": last.backend, "firstTokenMs": last.time_to_first_token}
         facts["attemptMs"] = event.time - last.started_at

@@ -15,6 +15,7 @@ from runwire.model.codes import known
 from runwire.model.errors import RunFailure
 from runwire.model.events import Event, Namespace, Usage
 from runwire.model.inputs import is_given
+from runwire.model.ledger import total_of
 from runwire.model.request import Request
 from runwire.model.writer import Writer
 from runwire.runtime.agent import Agent, Backend
@@ -65,6 +66,8 @@ class RunTrace:
                 self._calls[event.tool_call_id] = *self._calls[event.tool_call_id][:2], now
                 if ev.may_run(event):
                     self._tool(event.tool_call_id, event.namespace)
+            case ev.ToolFinished(status="cancelled") if event.tool_call_id in self._calls:  # it never began
+                del self._calls[event.tool_call_id]
             case ev.ToolFinished() if span := self._tool(event.tool_call_id, event.namespace):
                 del self._tools[event.tool_call_id]
                 _end(span, event.status, "tool_error" if event.status == "failure" else None, now)
@@ -79,7 +82,7 @@ class RunTrace:
             case ev.RunRetrying():
                 self._note_retry(event)
             case ev.RunFinished():
-                self._run.set_attributes(_tokens([event.usage] if event.usage else []))
+                self._run.set_attributes(_tokens(event.usage))
                 self._run.set_attribute("gen_ai.response.finish_reasons", [event.finish or "other"])
                 self.end(event.status, _error_of(event))
 
@@ -146,7 +149,7 @@ def attempt_span(agent: Agent, backend: Backend, writer: Writer) -> Iterator[Non
         status, code = "failed", known(error.code) if isinstance(error, RunFailure) else "agent_error"
         raise
     finally:
-        span.set_attributes(_tokens(writer.ledger.usages[earlier:]))
+        span.set_attributes(_tokens(total_of(writer.ledger.usages[earlier:])))
         _end(span, status, code)
 
 
@@ -175,13 +178,12 @@ def _parent(request: Request) -> context.Context:
     return current if hosts == callers else named
 
 
-def _tokens(usages: list[Usage]) -> dict[str, int]:
-    counts = {key: [n for usage in usages if (n := getattr(usage, name)) is not None] for name, key in _USAGE.items()}
-    return {key: sum(given) for key, given in counts.items() if given}
+def _tokens(usage: Usage | None) -> dict[str, int]:
+    return {key: count for name, key in _USAGE.items() if (count := getattr(usage, name, None)) is not None}
 
 
 def _error_of(ending: ev.RunFinished | ev.SubagentFinished) -> str | None:
-    return known(ending.error and ending.error.code) if ending.status == "failed" else None
+    return known(ending.error.code if ending.error else None) if ending.status == "failed" else None
 
 
 def _end(span: Span, status: str, error: str | None = None, at: int | None = None) -> None:

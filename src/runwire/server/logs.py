@@ -1,5 +1,6 @@
 """The server's own log: masking it, and writing it as text or as JSON."""
 
+import errno
 import logging
 import re
 import traceback
@@ -9,6 +10,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from runwire.backends.settings import ConfigError
+from runwire.backends.webhook import NotTaken
 from runwire.model import jsontext
 from runwire.model.codes import known
 from runwire.model.errors import RunFailure
@@ -63,9 +65,9 @@ def log_to_stderr(format: str) -> None:
     handler.setFormatter(JsonLines() if is_json else TextLines("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler], force=is_json)
     logging.getLogger("opentelemetry.trace").setLevel(logging.ERROR)  # it warns of each client's bad `tracestate`
+    logging.captureWarnings(True)
     if is_json:
         logging.getLogger("runwire").setLevel(logging.INFO)
-        logging.captureWarnings(True)
 
 
 class TextLines(logging.Formatter):
@@ -112,8 +114,10 @@ def _without_content(record: logging.LogRecord) -> dict[str, Any]:
 def _shown(value: object, placeholder: str, *, is_ours: bool) -> str:
     if isinstance(value, RunFailure):
         return known(value.code)
-    if isinstance(value, StoreError | ConfigError | WorkerError):  # about the operator's own set-up
+    if isinstance(value, StoreError | ConfigError | WorkerError | NotTaken):  # about the operator's own set-up
         return str(value)
+    if isinstance(value, OSError) and value.errno in errno.errorcode:
+        return f"{type(value).__name__} ({errno.errorcode[value.errno]})"
     if isinstance(value, BaseException):
         return type(value).__name__
     if isinstance(value, int | float) or (is_ours and isinstance(value, str) and not isinstance(value, Content)):

@@ -137,7 +137,7 @@ class Metrics:
         for agent in runtime.agents.values():
             for backend in agent.backends:
                 who = agent.name, backend.name
-                yield ("runwire_circuit_open", backend.name), backend.breaker.is_open
+                yield ("runwire_circuit_open", *who), backend.breaker.is_open
                 # A rate misses the first rise of a counter that it has never seen at zero.
                 yield ("runwire_fallbacks_total", *who), 0
                 for status in get_args(RunEnding):

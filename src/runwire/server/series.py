@@ -34,7 +34,7 @@ SERIES = {
     "runwire_tool_calls_total": Series("Tool calls that backends made.", _WHO),
     "runwire_tool_results_total": Series("Tool calls that succeeded or failed.", (*_WHO, "status")),
     "runwire_feedback_total": Series("Feedback that was given or taken back.", ("backend", "score")),
-    "runwire_circuit_open": Series("Workers in which the backend's circuit breaker is open.", ("backend",)),
+    "runwire_circuit_open": Series("Workers in which the backend's circuit breaker is open.", _WHO),
     "runwire_active_runs": Series("Runs under way."),
     "runwire_open_streams": Series("Readers' open SSE responses and WebSockets."),
     "runwire_commit_duration_seconds": Series("Time to store one commit.", (), _SYNCS),

@@ -24,7 +24,9 @@ class Tally:
     """
 
     def __init__(self, workers: int = 1) -> None:
-        whole = memoryview(mmap.mmap(-1, workers * _ROOM))
+        # A host may fork too, and its workers would all write to the one place.
+        access = mmap.ACCESS_WRITE if workers > 1 else mmap.ACCESS_COPY
+        whole = memoryview(mmap.mmap(-1, workers * _ROOM, access=access))
         places = (whole[at : at + _ROOM] for at in range(0, len(whole), _ROOM))
         self._places = [(place[:_VALUES].cast("d"), place[_VALUES:]) for place in places]
         self.take_place(0)
