@@ -112,6 +112,8 @@ def _without_content(record: logging.LogRecord) -> dict[str, Any]:
 
 
 def _shown(value: object, placeholder: str, *, is_ours: bool) -> str:
+    if isinstance(value, tuple):
+        return ", ".join(_shown(each, "%s", is_ours=False) for each in value)
     if isinstance(value, RunFailure):
         return known(value.code)
     if isinstance(value, StoreError | ConfigError | WorkerError | NotTaken):  # about the operator's own set-up
