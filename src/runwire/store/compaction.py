@@ -13,6 +13,7 @@ from time import monotonic
 from msgspec.structs import replace
 
 from runwire.model.events import Event, now_ms
+from runwire.model.logged import about
 from runwire.store.base import PAGE_BYTES, Chunk, Segment, Store, StoreError, missing
 from runwire.store.segments import FULL, REPEATED, Draft, Unpacked, groups_of
 from runwire.store.values import decode_to_pack
@@ -40,7 +41,7 @@ async def keep_compact(store: Store) -> None:
             try:
                 await compact(store, thread_id, pause=_resting())
             except Exception as error:
-                logger.error("Cannot compact the thread %s: %r", thread_id, error)
+                logger.error("Cannot compact the thread %s: %r", thread_id, error, extra=about(thread_id))
                 if (
                     isinstance(error, StoreError) and not error.is_damage
                 ):  # such as a full disk, which the rest would meet
