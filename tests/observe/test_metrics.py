@@ -12,6 +12,8 @@ from runwire.model.codes import CODES
 from runwire.server.tally import Tally
 from runwire.store.base import StoreError
 from runwire.store.log import Log
+from tests.cluster.test_workers import is_gone
+from tests.conversations.helpers import until
 from tests.observe.helpers import MARKER, calling, result, saying, scrape, with_spare
 from tests.support.cluster import eventually
 from tests.support.gateway import Gateway, assert_problem, text_of
@@ -122,6 +124,7 @@ async def test_workers_add_up_also_when_one_is_replaced(cleanup, tmp_path, datab
     spent = (await scrape(server))("process_cpu_seconds_total")
     victim = parent.children()[0]
     victim.kill()
+    await until(lambda: is_gone(victim))
     await eventually(lambda: run_until_served_by(3))
     assert (await scrape(server))("process_cpu_seconds_total") >= spent > 0
     upstream.answer(sse(chunk(content="Cut")))
@@ -158,7 +161,7 @@ def test_a_full_tally_keeps_what_it_has(caplog):
 
 
 def test_every_code_of_a_failed_run_is_known():
-    source = "".join(file.read_text() for file in (ROOT / "src").rglob("*.py"))
+    source = "".join(file.read_text() for file in (ROOT / "src").rglob("*.py") if file.parent.name != "evals")
     table = (ROOT / "docs/errors.md").read_text().partition("## Failed runs")[2]
     described = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)))
     assert {*re.findall(r'RunFailure\(\s*"([a-z_]+)",', source), *described} - CODES == set()

@@ -118,7 +118,7 @@ def _shown(value: object, placeholder: str, *, is_ours: bool) -> str:
         return known(value.code)
     if isinstance(value, StoreError | ConfigError | WorkerError | NotTaken):  # about the operator's own set-up
         return str(value)
-    if isinstance(value, OSError) and value.errno in errno.errorcode:
+    if isinstance(value, OSError) and value.errno and value.errno in errno.errorcode:
         return f"{type(value).__name__} ({errno.errorcode[value.errno]})"
     if isinstance(value, BaseException):
         return type(value).__name__

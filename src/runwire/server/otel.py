@@ -28,15 +28,10 @@ def wanted_exporters() -> list[EntryPoint]:
 def exporting(exporters: list[EntryPoint]) -> Iterator[None]:
     """Enter it in each worker, after the fork. A provider that an agent's module has set up is kept, and flushed."""
     if exporters and isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
-        from opentelemetry.sdk.resources import OTELResourceDetector, Resource
-        from opentelemetry.sdk.trace import TracerProvider
-        from opentelemetry.sdk.trace.export import BatchSpanProcessor
-
-        ours = Resource.create({"service.name": "runwire", "service.version": version("runwire")})
-        provider = TracerProvider(resource=ours.merge(OTELResourceDetector().detect()), shutdown_on_exit=False)
-        for exporter in exporters:
-            provider.add_span_processor(BatchSpanProcessor(exporter.load()()))
-        trace.set_tracer_provider(provider)
+        try:
+            trace.set_tracer_provider(_provider(exporters))
+        except ValueError as error:
+            raise ConfigError(f"an OTEL_* variable has a value that the SDK refuses: {error}") from None
     try:
         yield
     finally:
@@ -44,6 +39,18 @@ def exporting(exporters: list[EntryPoint]) -> Iterator[None]:
             flushing = threading.Thread(target=flush, daemon=True)
             flushing.start()
             flushing.join(_FLUSH_SECONDS)
+
+
+def _provider(exporters: list[EntryPoint]) -> trace.TracerProvider:
+    from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import BatchSpanProcessor
+
+    ours = Resource.create({"service.name": "runwire", "service.version": version("runwire")})
+    provider = TracerProvider(resource=ours.merge(OTELResourceDetector().detect()), shutdown_on_exit=False)
+    for exporter in exporters:
+        provider.add_span_processor(BatchSpanProcessor(exporter.load()()))
+    return provider
 
 
 def _exporter(name: str) -> EntryPoint:
