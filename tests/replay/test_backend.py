@@ -51,7 +51,8 @@ async def test_a_whole_thread_comes_through_again_and_again(host, open_page):
     assert len({tuple(each["namespace"]) for each in view["subagents"]}) == 2 * len(first["subagents"])
     pages = [await open_page(server, "page") for server in (source, client)]
     live, replayed = await asyncio.gather(*(page.run(user("Owls")) for page in pages))
-    assert sorted(map(str, shown(replayed["messages"])[:3])) == sorted(map(str, shown(live["messages"])[:3]))
+    words = [sorted(pair for pair in shown(seen["messages"]) if pair[0] != "activity") for seen in (live, replayed)]
+    assert words[0] == words[1]
     assert len(replayed["messages"]) == len(live["messages"])
 
 
@@ -188,7 +189,8 @@ LINES = msgspec.json.Encoder().encode_lines(three_turns())
         (LINES[:-20], {}, "line 36: "),
         (b"".join(LINES.splitlines(True)[:-1]), {}, "'r3' has no end"),
         (b"".join(LINES.splitlines(True)[1:]), {}, "line 1: "),
-        (LINES, {"thread": "u"}, "has no thread 'u'. It has: 't'"),
+        (LINES.replace(b'"seq":1,', b'"seq":"1",'), {}, "line 1: "),
+        (LINES.replace(b"\n", b"\r"), {"thread": "u"}, "has no thread 'u'. It has: 't'"),
         (LINES, {"run": "r9"}, "no run 'r9'"),
         (b"SQLite format 3\0", {}, "which `thread`"),
         (b"SQLite format 3\0", {"thread": "t"}, "file"),

@@ -259,7 +259,8 @@ async def test_by_flag_and_read_back_after_an_edit(tmp_path, upstream):
         await gateway.run()
         [file] = await until(lambda: list(tmp_path.glob("raw/*.body")))
     file.write_bytes(file.read_bytes().replace(b"Ada Lovelace", b"NAME"))
-    assert json.loads(command("convert", "--to", "summary", file).stdout)["text"] == "NAME"
+    converted = command("convert", "--to", "summary", *file.parent.iterdir())
+    assert (converted.returncode, json.loads(converted.stdout)["text"]) == (0, "NAME")
     notes = notes_of(file)
     notes.write_text(notes.read_text().replace("openai-chat", "this:s"))
     with pytest.raises(ConfigError, match="not installed"):

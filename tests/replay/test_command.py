@@ -72,6 +72,7 @@ def test_a_pipe_gets_the_answer_without_what_was_discarded(tmp_path):
         (["--file", "t.jsonl", "u"], "has no thread 'u'"),
         (["--file", "t.jsonl", "--run", "r9"], "no run 'r9'"),
         (["--file", "t.jsonl", "--speed", "nan"], "take numbers"),
+        (["t.jsonl"], "give it as --file"),
         (["--file", "-"], "not a stream"),
     ],
 )

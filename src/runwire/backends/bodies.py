@@ -39,7 +39,7 @@ def decode(
     if notes := _notes_beside(file):
         return _read_back(notes, body, reading or _reading_in(notes, file), thread_id, masking)
     if body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-        raise ConfigError(f"{file} is not UTF-8 text. Save it as UTF-8.")
+        raise ConfigError(f"{file} is not a stream in UTF-8. Save it as UTF-8.")
     dialect = reading.dialect if reading else registry.detect(body)
     if dialect is None:
         raise UnknownDialect(f"{file} is not a stream in a dialect that can be told.")

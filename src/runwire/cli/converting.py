@@ -8,6 +8,7 @@ from pathlib import Path
 import click
 
 from runwire.backends import bodies
+from runwire.backends.capture.notes import BODY, NOTES
 from runwire.backends.reading import Reading
 from runwire.backends.settings import BackendSettings, ConfigError, read
 from runwire.dialects import registry
@@ -30,7 +31,8 @@ def convert(
     reading, masks = _reading(dialect, backend, config), Masks(()) if keep_secrets else Masks()
     failed = False
     names: set[str] = set()
-    for file in files:
+    notes = {file.removesuffix(BODY) + NOTES for file in files if file.endswith(BODY)}  # as `FOLDER/*` names them
+    for file in (file for file in files if file not in notes):
         try:
             events = _decode(file, reading, _thread_id(file, names), masks)
         except click.ClickException as error:

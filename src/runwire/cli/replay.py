@@ -3,6 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TextIO
 
 import click
@@ -60,7 +61,12 @@ def _in_store(store: str, thread: str | None) -> Tree:
     async def load() -> None:
         found.append(await stored.thread_in_store(store, thread))
 
-    run_command(load())
+    try:
+        run_command(load())
+    except click.ClickException as error:
+        if thread and len(thread.encode(errors="replace")) < 256 and Path(thread).is_file():
+            raise click.ClickException(f"{error.message} To play a file, give it as --file.") from None
+        raise
     return found[0]
 
 
@@ -71,7 +77,10 @@ def _in_file(file: str, thread: str | None) -> Tree:
             return stored.thread_in_export(file, lines, thread)
         if thread:
             raise ConfigError(f"{file} is not an export, so it has no thread {thread!r}.")
-        return Tree(bodies.decode(file, b"".join(lines), None, masking=Masker(Masks()), paced=True).events)
+        recording = bodies.decode(file, b"".join(lines), None, masking=Masker(Masks()), paced=True)
+    for remark in recording.reader.decoder.remarks():
+        click.echo(safe(f"{file}: {remark}"), err=True)
+    return Tree(recording.events)
 
 
 class _Player:

@@ -1,8 +1,8 @@
 """Finding a thread's runs in a store or an export, outside a server."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from itertools import chain
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -19,21 +19,18 @@ from runwire.store.log import Log
 from runwire.store.opening import open_store, shown
 
 _BOM = b"\xef\xbb\xbf"
+_OF_EVENTS = {"seq", "threadId", "channel"}
+_NO_EVENT = "store."  # how the type of any other line of an export begins
 _NAMED = 5  # threads, in an error
 
 
 class _Line(Struct, rename="camel", gc=False):
     type: str
     thread_id: str = ""
-    seq: int = 0
-    channel: str = ""
-
-    @property
-    def is_event(self) -> bool:
-        return not self.type.startswith("store.")
 
 
 _LINE = msgspec.json.Decoder(_Line)
+_OBJECT = msgspec.json.Decoder(dict[str, Any])
 
 
 async def thread_in_store(location: str, thread_id: str | None) -> Tree:
@@ -56,15 +53,16 @@ async def thread_in_store(location: str, thread_id: str | None) -> Tree:
 
 def opening_of(lines: Iterable[bytes]) -> tuple[bool, Iterator[bytes]]:
     """Whether these are an export's lines, and all of them again."""
-    rest, head = iter(lines), []
+    rest, head = (line for each in lines for line in each.splitlines(keepends=True)), []
     for line in rest:
         head.append(line)
-        if (text := line.removeprefix(_BOM)).strip():
-            with suppress(msgspec.DecodeError, UnicodeError):
-                first = jsontext.parse(text, _LINE)
-                return not first.is_event or bool(first.seq and first.thread_id and first.channel), chain(head, rest)
+        if line.removeprefix(_BOM).strip():
             break
-    return False, chain(head, rest)
+    try:
+        first = jsontext.parse(b"".join(head).removeprefix(_BOM), _OBJECT)
+    except (msgspec.DecodeError, UnicodeError):
+        first = {}
+    return first.keys() >= _OF_EVENTS or str(first.get("type")).startswith(_NO_EVENT), chain(head, rest)
 
 
 @sizes.unlimited()
@@ -73,7 +71,8 @@ def thread_in_export(file: str, lines: Iterable[bytes], thread_id: str | None) -
     grammar, events, seen = Grammar(), list[Event](), dict[str, None]()
     for number, line in enumerate(lines, 1):
         try:
-            if not (line := line.removeprefix(_BOM).strip()) or not (place := jsontext.parse(line, _LINE)).is_event:
+            line = line.removeprefix(_BOM).strip()
+            if not line or (place := jsontext.parse(line, _LINE)).type.startswith(_NO_EVENT):
                 continue
             if len(seen) <= _NAMED:
                 seen[place.thread_id] = None

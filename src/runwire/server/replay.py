@@ -1,6 +1,7 @@
 """A backend made of what is stored: a thread in a store or an export, or response bodies."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from os import PathLike, fspath
@@ -78,7 +79,10 @@ def _takes_in(location: str, given: ReplaySettings, reading: Reading | None, fol
         raise ConfigError(f"{location} cannot be read: {error.strerror}.") from None
     if given.thread or given.run:
         raise ConfigError(f"`thread` and `run` go with a store or an export, and {location} is not read as one.")
-    [take] = takes_of([bodies.decode(location, body, reading, paced=True).live])
+    recording = bodies.decode(location, body, reading, paced=True)
+    for remark in recording.reader.decoder.remarks():
+        logging.getLogger("runwire").warning("%s: %s", location, remark)
+    [take] = takes_of([recording.live])
     return [Take(take.events, opens_turn=not follows)]
 
 

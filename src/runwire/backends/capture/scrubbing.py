@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import accumulate
 
 from runwire.backends.capture.notes import Read
@@ -19,13 +19,10 @@ _PIECE = re.compile(rb'"(\w{1,40})" ?: ?"((?:[^"\\]++|\\.)*+)"|^data: ?+(?![{\[]
 
 def scrubbed(body: bytes, reads: list[Read], secrets: Collection[str]) -> tuple[bytes, list[Read]]:
     """The reads get the sizes that they now have."""
-    if not secrets:
-        return body, reads
     longest_first = sorted((secret.encode(errors="replace") for secret in secrets), key=len, reverse=True)
-    pattern = re.compile(b"|".join(map(re.escape, longest_first)))
-    whole = [(*found.span(), _MASK) for found in pattern.finditer(body)]
+    whole = [(*found.span(), _MASK) for found in _search(body, longest_first)]
     parts, done, size, moves = [], 0, 0, [(0, 0, 0)]  # each cut's start and end, and its end in the result
-    for start, end, instead in sorted([*whole, *_spelled(body, pattern)], key=lambda cut: (cut[0], -cut[1])):
+    for start, end, instead in sorted([*whole, *_spelled(body, longest_first)], key=lambda cut: (cut[0], -cut[1])):
         if end > done:
             parts.append(body[done:start] + instead if start >= done else b"")
             moves.append((max(start, done), end, size := size + len(parts[-1])))
@@ -40,14 +37,20 @@ def scrubbed(body: bytes, reads: list[Read], secrets: Collection[str]) -> tuple[
     return b"".join([*parts, body[done:]]), resized
 
 
-def _spelled(body: bytes, pattern: re.Pattern[bytes]) -> Iterator[Cut]:
+def _search(data: bytes, secrets: list[bytes]) -> Iterable[re.Match[bytes]]:
+    """`in` is far quicker than a pattern, which would hold up the event loop's thread while it searched."""
+    present = [re.escape(secret) for secret in secrets if secret in data]
+    return re.finditer(b"|".join(present), data) if present else ()
+
+
+def _spelled(body: bytes, secrets: list[bytes]) -> Iterator[Cut]:
     """The deltas of one text have the same key, in whichever dialect."""
     by_key: defaultdict[bytes | None, list[tuple[int, int]]] = defaultdict(list)
     for piece in _PIECE.finditer(body):
         by_key[piece[1]].append(piece.span(2 if piece[1] else 3))
     for spans in by_key.values():
         offsets = [0, *accumulate(end - start for start, end in spans)]
-        for found in pattern.finditer(b"".join(body[start:end] for start, end in spans)):
+        for found in _search(b"".join(body[start:end] for start, end in spans), secrets):
             first = bisect_right(offsets, found.start()) - 1
             for n in range(first, bisect_right(offsets, found.end() - 1)):
                 (start, end), shift = spans[n], spans[n][0] - offsets[n]
