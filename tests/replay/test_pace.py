@@ -17,7 +17,8 @@ from runwire.model.pace import BETWEEN_RUNS, Pace
 from runwire.runtime import committer
 from runwire.server.config import Config
 from tests.conversations.helpers import until
-from tests.replay.helpers import HOUR
+from tests.replay.helpers import HOUR, export, with_pause
+from tests.support import logs
 from tests.support.gateway import assert_problem, text_of
 from tests.support.hosting import hosting
 from tests.support.logins import signed_in
@@ -162,6 +163,24 @@ async def test_the_end_of_a_login_cuts_it(host, slow):
     await client.run()
     async with client.follow(speed=1) as feed:
         assert await is_cut_in_its_pause(feed)
+
+
+async def test_a_rule_that_comes_in_a_pause_holds_for_what_was_already_read(cleanup, tmp_path, new_store):
+    thought = logs.message("b", "assistant", "A secret.")
+    thought[1].kind = "reasoning"
+    said = [*logs.message("a", "assistant", "Half"), *thought, *logs.message("c", "assistant", " whole.")]
+    events = with_pause(logs.numbered(("r", [ev.RunStarted("default"), *said, ev.RunFinished("complete")])), 7)
+    table = f'watch = false\n[backends.b]\nreplay = "{export(tmp_path / "t.jsonl", events).name}"\n[agents.default]\n'
+    (file := tmp_path / "runwire.toml").write_text(table)
+    wire = Runwire(config=file, identify=None, store=new_store(tmp_path / "s.db"))
+    client = await cleanup.enter_async_context(hosting(wire))
+    await wire._open[0].log.add_threads([events])
+    async with client.follow(run="r", speed=1) as feed:
+        await feed.until("message.finished")
+        file.write_text(f'{table}hide = ["reasoning"]')
+        await wire.reload()
+        await wire.drain()
+        assert text_of(await feed.until(None)) == "Half whole."
 
 
 async def test_a_reader_that_leaves_in_a_pause_is_forgotten(host, slow):
