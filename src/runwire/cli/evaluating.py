@@ -80,7 +80,10 @@ def evaluate(
         options, location = read(others, Options), store or loaded.store
         _check_outputs([html, json, save_cases], [file, config, location, *expect])
         if save_cases:
-            _save(_picked(location, agent_of(loaded, options.agent), stored), save_cases)
+            if save_cases.exists():
+                raise ConfigError(f"{save_cases} exists, and may hold checks that were added to it. Name a new file.")
+            picked = _picked(location, agent_of(loaded, options.agent), stored)
+            _write(save_cases, (f"{jsontext.dumps(case)}\n" for case in picked), is_private=True)
             return
         sys.path += [str(path.resolve()) for path in (Path(), config.parent, Path(file or "").parent)]  # for scorers
         setup = set_up(loaded, backends, options, list(map(_expected, expect)))
@@ -196,12 +199,6 @@ def _check_outputs(outputs: list[Path | None], inputs: list[str | Path | None]) 
         path.open("a").close()
         if is_new:
             path.unlink()
-
-
-def _save(cases: list[Case], path: Path) -> None:
-    if path.exists():
-        raise ConfigError(f"{path} exists, and may hold checks that were added to it. Name a new file.")
-    _write(path, (f"{jsontext.dumps(case)}\n" for case in cases), is_private=True)
 
 
 def _write(path: Path, texts: Iterable[str], *, is_private: bool) -> None:

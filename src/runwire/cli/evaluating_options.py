@@ -5,11 +5,15 @@ from typing import Any
 
 import click
 
-from runwire.model.moments import moment
-
 _OUTPUT = click.Path(dir_okay=False, allow_dash=True, path_type=Path)
 _COUNT = click.IntRange(1, 1000)
 _NAMES: dict[str, Any] = {"multiple": True, "metavar": "NAME"}
+
+
+def moment(text: str) -> int:
+    from runwire.model import moments
+
+    return moments.moment(text)
 
 
 @click.command("eval")

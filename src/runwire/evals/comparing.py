@@ -18,7 +18,7 @@ async def verdict_on(candidate: str, baseline: str, rows: list[Row], again: Agai
         for ours, theirs in zip(row.trials[candidate], row.trials[baseline], strict=True)
     ]
     lost, won = pairs.count((False, True)), pairs.count((True, False))
-    counts = f"It failed {lost} that {baseline} passed, and passed {won} that {baseline} failed."
+    counts = f"Only {baseline} passed in {lost} of {len(pairs)} tries, and only {candidate} in {won}."
     if lost == won:
         return "not told apart", counts
     verdict: Verdict = "worse" if lost > won else "better"

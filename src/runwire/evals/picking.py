@@ -78,7 +78,7 @@ def _case(tree: Tree, thread_id: str, runs: list[str]) -> Case:
     calls = {call.id: call for call in view.tool_calls}
     *earlier, last = (m for m in view.messages if m.seq <= asked and not m.namespace and m.role != "tool")
     added, caller = (started.private or {}).get("added"), request.caller
-    source = Source(thread_id, runs[-1], tree.backend_of(runs[-1]), view.runs[-1].status)
+    source = Source(thread_id, runs[-1], view.runs[-1].backend, view.runs[-1].status)
     for feedback in _feedback(tree, runs)[:1]:
         source.score, source.comment = feedback.score, feedback.comment
     return Case(

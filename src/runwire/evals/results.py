@@ -127,7 +127,7 @@ def reasons_to_fail(backends: list[Summary], min_pass: float | None, *, has_chec
         elif each.unscored:
             reasons.append(f"{each.unscored} of the answers of {each.name} have a check that could not be made.")
         elif each.verdict == "worse":
-            reasons.append(f"{each.name} is worse than {backends[0].name}: {each.evidence}")
+            reasons.append(f"{each.name} is worse than {backends[0].name}. {each.evidence}")
         elif is_judged and not each.passed:
             reasons.append(f"{each.name} passed no case.")
         elif is_judged and each.pass_rate and each.pass_rate.value < least:

@@ -34,7 +34,7 @@ def rows_of(results: Results) -> list[list[str]]:
 def remarks(results: Results) -> Iterator[str]:
     for each in results.backends:
         if each.evidence and each.verdict != "worse":
-            yield f"{each.name}: {each.evidence}"
+            yield each.evidence
         if noted := sum(bool(trial.notes) for row in results.cases for trial in row.trials[each.name]):
             first = next(note for row in results.cases for trial in row.trials[each.name] for note in trial.notes)
             yield f"{each.name}: {noted} of its answers have a note, such as: {first}"
