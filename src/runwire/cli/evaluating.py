@@ -89,7 +89,7 @@ def evaluate(
         setup = set_up(loaded, backends, options, list(map(_expected, expect)))
         cases = _read(file, setup) if file else _vetted(_picked(location, setup.agent, stored), setup)
     logging.getLogger("runwire").disabled = not verbose  # the results say what failed
-    with masking_logs(player.agent.policy.masks for player in setup.players.values()), _refusing():
+    with masking_logs(setup.masks), _refusing():
         results, was_stopped = asyncio.run(_run(Evaluation(setup, cases)))
     click.echo(table(results), err=str(json) == "-")
     with _refusing():

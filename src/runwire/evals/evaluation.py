@@ -19,6 +19,7 @@ from runwire.evals.scorers import Answer, Check, Scorer, plain_checks, python_ch
 from runwire.evals.stage import Player, Rules, Stage
 from runwire.model.errors import Problem
 from runwire.model.events import Error, now_ms
+from runwire.policy.masks import Masks
 from runwire.runtime.limits import Limits
 
 OUTAGES_IN_A_ROW = 10  # after which a backend is taken for down
@@ -38,6 +39,9 @@ class Setup:
     repeat: int
     min_pass: float | None
     recheck: bool
+
+    def masks(self) -> list[Masks]:
+        return [player.agent.policy.masks for player in self.players.values()]
 
     def vet(self, case: Case) -> None:
         """Raises `ConfigError` for a case that these backends cannot be asked, or checked on."""

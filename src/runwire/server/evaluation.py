@@ -60,7 +60,7 @@ async def evaluate(
             parsed = read_cases(str(cases), lines, setup.vet)
     else:
         parsed = read_cases("cases", map(jsontext.storable, cases), setup.vet)
-    with masking_logs(player.agent.policy.masks for player in setup.players.values()):
+    with masking_logs(setup.masks):
         return await Evaluation(setup, parsed).run()
 
 
