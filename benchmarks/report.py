@@ -12,17 +12,13 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
-from itertools import islice
 from pathlib import Path
 
 import click
 
 from benchmarks.long_threads import server, timed
-from runwire.model.attempts import Attempts
-from runwire.store.base import Commit
-from runwire.store.derived import derive
 from runwire.store.opening import open_store
-from tests.report.traffic import Model, traffic
+from tests.report.traffic import Model, rows_of, traffic
 from tests.support.postgres import Postgres, programs
 
 REPEATS = 5
@@ -41,16 +37,8 @@ PATHS = "/v1/report", "/v1/report/course?figure=firstToken", "/v1/report/runs?fi
 
 
 async def fill(location, runs, lengths):
-    async def commits():
-        threads = traffic(SHARES, runs, lengths=lengths)
-        while some := list(islice(threads, 500)):
-            commit = Commit()
-            for events in some:
-                derive(events, commit, Attempts())
-            yield commit
-
     store = await open_store(location, renews=True)
-    await store.add(commits())
+    await store.add(rows_of(traffic(SHARES, runs, lengths=lengths)))
     await store.shrink()
     await store.close()
 

@@ -2,9 +2,12 @@
 
 import random
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 
 from runwire.model import events as ev
+from runwire.model.attempts import Attempts
+from runwire.store.base import Commit
+from runwire.store.derived import derive
 
 START = 1_798_761_600_000  # 2027-01-01
 
@@ -89,3 +92,13 @@ def traffic(shares, runs, seed=0, lengths=(1,), days=7):
         length, start = min(draw.choice(lengths), left), START + round((1 - left / runs) * days * 86_400_000)
         left -= length
         yield draw.choices(models, weights)[0].thread(f"t{seed}-{n}", draw, length, start)
+
+
+async def rows_of(threads):
+    """For `Store.add`: what follows from their events, without the events."""
+    threads = iter(threads)
+    while some := list(islice(threads, 500)):
+        commit = Commit()
+        for events in some:
+            derive(events, commit, Attempts())
+        yield commit

@@ -64,6 +64,8 @@ class Line(Struct):
 
 
 class Course(Struct):
+    since: int | None
+    until: int | None
     step: int  # a period's length, in ms
     lines: list[Line]
 
@@ -103,7 +105,7 @@ async def course(store: Store, scope: Scope, name: FigureName) -> Course:
         for rows, _ in spans:
             periods = await _samples(rows, scope.price(rows), [name], step)
             lines.append(Line(rows.series.agent, rows.series.backend, await asyncio.to_thread(points, periods)))
-    return Course(step, lines)
+    return Course(scope.since, scope.until, step, lines)
 
 
 async def _samples(

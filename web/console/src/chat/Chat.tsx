@@ -4,9 +4,10 @@ import { useInterrupts, useMessages, useSubagents, useThread, useToolCalls } fro
 import { IconButton } from "../parts/Icon";
 import { chatRows } from "./rows";
 import { RowView } from "./RowView";
+import { useRunPlace } from "./useRunPlace";
 import { useScroll } from "./useScroll";
 
-export function Chat() {
+export function Chat({ runId }: { runId?: string }) {
   const { runs, status, loading, hasOlder, loadOlder, connection, error } = useThread();
   const messages = useMessages(undefined, { live: false });
   const subagents = useSubagents();
@@ -15,6 +16,7 @@ export function Chat() {
   const { scroller, drawn, isAtFirst, isAway, toEnd } = useScroll(
     rows,
     hasOlder && !error ? loadOlder : undefined, // after a failure, only the user asks again
+    useRunPlace(runId),
   );
 
   // A row that the user has written in stays mounted when it is far from the view, and so keeps what it holds.

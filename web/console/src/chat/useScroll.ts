@@ -6,18 +6,20 @@ import type { Row } from "./rows";
 const AT_END = 24; // px
 const AHEAD = 1200; // px of rows that are kept ready beyond each edge of the view
 const STEP = 3; // rows a frame
+const A_VIEW = 40; // rows that surely fill the view, so that the first can stand at its top
 const KEPT = 120; // rows, before any far from the view are dropped
 const NEWEST = { from: Infinity, to: Infinity };
 
 /**
  * Draws only the rows around the view, and moves that range a little in each frame, so that no frame is long
- * (benchmarks/console.py). It begins at the end, and stays there for as long as the user does.
+ * (benchmarks/console.py). It begins at the end, and stays there for as long as the user does. It goes once to
+ * the `wanted` seq.
  */
-export function useScroll(rows: Row[], loadOlder?: () => Promise<void>) {
+export function useScroll(rows: Row[], loadOlder?: () => Promise<void>, wanted?: number) {
   const scroller = useRef<HTMLDivElement>(null);
   const [range, setRange] = useState(NEWEST); // by seq, which outlasts a new page or branch
   const [isAway, setAway] = useState(false);
-  const place = useRef({ isStuck: true, top: 0 });
+  const place = useRef({ isStuck: true, top: 0, reached: -1 });
 
   const indexOf = (seq: number) => rows.findLastIndex((row) => row.seq < seq) + 1;
   const first = Math.max(0, Math.min(indexOf(range.from), rows.length - STEP));
@@ -52,6 +54,12 @@ export function useScroll(rows: Row[], loadOlder?: () => Promise<void>) {
     const [box, now] = [scroller.current!, place.current];
     let frame = 0;
     const move = () => {
+      if (wanted !== undefined && wanted !== now.reached) {
+        const at = rows.findIndex((row) => row.seq >= wanted);
+        flushSync(() => setRange({ from: wanted, to: rows[at + A_VIEW]?.seq ?? Infinity }));
+        box.scrollTop = 0;
+        return void Object.assign(now, { isStuck: false, top: 0, reached: wanted });
+      }
       const drawn = [...box.querySelectorAll(".row:not([hidden])")];
       const view = box.getBoundingClientRect();
       const isMany = drawn.length > KEPT;
@@ -80,7 +88,7 @@ export function useScroll(rows: Row[], loadOlder?: () => Promise<void>) {
       cancelAnimationFrame(frame);
       box.removeEventListener("scroll", soon);
     };
-  }, [rows, first, end, hasEnd, loadOlder]);
+  }, [rows, first, end, hasEnd, loadOlder, wanted]);
 
   const toEnd = () => {
     Object.assign(place.current, { isStuck: true, top: 0 });

@@ -4,6 +4,7 @@ const THUMB = "M7 11v9H4v-9zM7 11l4-7a2.5 2.5 0 0 1 2.5 2.5V10H18a2 2 0 0 1 2 2.
 const PATHS = {
   attach: "M19 11.5l-7 7a4.6 4.6 0 0 1-6.5-6.5l7.5-7.5a3.1 3.1 0 0 1 4.4 4.4l-7.4 7.4a1.5 1.5 0 0 1-2.2-2.2L14.5 7.5",
   bad: THUMB,
+  chart: "M4 4v16h16M8 15l4-5 3 3 4-6",
   check: "M5 12.5l4.5 4.5L19 7.5",
   close: "M6 6l12 12M18 6L6 18",
   copy: "M9 9h11v11H9zM5 15H4V4h11v1",

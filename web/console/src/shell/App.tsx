@@ -1,4 +1,4 @@
-import { useEffect, useLayoutEffect, useMemo, useState } from "react";
+import { lazy, Suspense, useEffect, useLayoutEffect, useMemo, useState } from "react";
 import { WebSocketAdapter } from "runwire";
 import { ThreadProvider } from "runwire/react";
 
@@ -7,7 +7,7 @@ import type { Tab } from "../inspector/Inspector";
 import { Guard } from "../parts/Guard";
 import { IconButton } from "../parts/Icon";
 import { Erase } from "./Erase";
-import { goTo, useThreadId } from "./route";
+import { goTo, useRoute } from "./route";
 import { Sidebar } from "./Sidebar";
 import { SignIn } from "./SignIn";
 import { ThreadPage } from "./ThreadPage";
@@ -16,6 +16,8 @@ import { useKept } from "./useKept";
 import { isRefusal, useListing } from "./useListing";
 import { userOf } from "./user";
 import { Welcome } from "./Welcome";
+
+const Report = lazy(() => import("../report/Report"));
 
 export function App() {
   const [token, setToken] = useKept("sessionStorage", "token");
@@ -32,14 +34,14 @@ export function App() {
 function Console({ token, onToken, onTheme }: { token?: string; onToken(token?: string): void; onTheme(): void }) {
   const adapter = useMemo(() => new WebSocketAdapter({ url: ".", token }), [token]);
   const { agents, threads, hasMore, error, refresh, showMore } = useListing(adapter);
-  const threadId = useThreadId();
+  const { threadId, runId, report } = useRoute();
   const [isMenuOpen, setMenuOpen] = useState(false);
   const [tab, setTab] = useState<Tab | undefined>(() =>
     matchMedia("(width >= 1240px)").matches ? "Agents" : undefined,
   );
   const [erasing, setErasing] = useState<string>();
   const titleOf = (wanted?: string) => threads.find(({ id }) => id === wanted)?.title;
-  const title = titleOf(threadId);
+  const title = report ? "Report" : titleOf(threadId);
   useEffect(() => void (document.title = title ? `${title} · runwire` : "runwire"), [title]);
 
   // The page cannot tell who a cookie stands for, so drafts outlast neither such a login nor a reload under it.
@@ -74,12 +76,17 @@ function Console({ token, onToken, onTheme }: { token?: string; onToken(token?: 
   const menu = <IconButton icon="menu" label="Threads" className="menu" onClick={() => setMenuOpen(true)} />;
   return (
     <div className="shell" data-menu={isMenuOpen || undefined} data-inspector={threadId && tab}>
-      <button type="button" className="skip" onClick={() => document.getElementById("composer")?.focus()}>
-        Skip to the message box
+      <button
+        type="button"
+        className="skip"
+        onClick={() => document.getElementById(report ? "span" : "composer")?.focus()}
+      >
+        Skip to the {report ? "report" : "message box"}
       </button>
       <Sidebar
         threads={threads}
         current={threadId}
+        isAtReport={!!report}
         isOpen={isMenuOpen}
         onErase={setErasing}
         onMore={hasMore ? showMore : undefined}
@@ -103,6 +110,7 @@ function Console({ token, onToken, onTheme }: { token?: string; onToken(token?: 
             <ThreadProvider adapter={adapter} threadId={threadId}>
               <ThreadPage
                 adapter={adapter}
+                runId={runId}
                 menu={menu}
                 tab={tab}
                 onTab={setTab}
@@ -110,6 +118,12 @@ function Console({ token, onToken, onTheme }: { token?: string; onToken(token?: 
                 onErase={() => setErasing(threadId)}
               />
             </ThreadProvider>
+          </Guard>
+        ) : report ? (
+          <Guard value="Reload the page to see the report.">
+            <Suspense>
+              <Report token={token} query={report} menu={menu} />
+            </Suspense>
           </Guard>
         ) : (
           <Welcome adapter={adapter} agents={agents} menu={menu} />

@@ -5,11 +5,12 @@ import icon from "../icon.svg";
 import { clockOrDay } from "../parts/format";
 import { Icon, IconButton } from "../parts/Icon";
 import { Node, statusWord } from "../parts/Status";
-import { linkTo } from "./route";
+import { linkTo, linkToReport } from "./route";
 
 interface Props {
   threads: ThreadSummary[];
   current?: string;
+  isAtReport: boolean;
   /** On a phone, where it covers the page. */
   isOpen: boolean;
   onClose(): void;
@@ -27,7 +28,7 @@ export function Brand() {
   );
 }
 
-export function Sidebar({ threads, current, isOpen, onClose, onErase, onMore, children }: Props) {
+export function Sidebar({ threads, current, isAtReport, isOpen, onClose, onErase, onMore, children }: Props) {
   const first = useRef<HTMLAnchorElement>(null);
   useEffect(() => void (isOpen && first.current?.focus()), [isOpen]);
   return (
@@ -39,6 +40,10 @@ export function Sidebar({ threads, current, isOpen, onClose, onErase, onMore, ch
       <a ref={first} className="new" href={linkTo()} onClick={onClose}>
         <Icon name="plus" />
         New thread
+      </a>
+      <a className="new" href={linkToReport()} aria-current={isAtReport ? "page" : undefined} onClick={onClose}>
+        <Icon name="chart" />
+        Report
       </a>
       <ul>
         {threads.map(({ id, title, status, updatedAt, openQuestions }) => (

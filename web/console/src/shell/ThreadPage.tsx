@@ -13,6 +13,8 @@ import { Heading } from "./Heading";
 
 interface Props {
   adapter: HttpAdapter;
+  /** The run to begin at, in place of the end. */
+  runId?: string;
   menu: ReactNode;
   tab?: Tab;
   onTab(tab?: Tab): void;
@@ -29,7 +31,7 @@ const ANNOUNCED: Record<string, string> = {
   failed: "The run failed.",
 };
 
-export function ThreadPage({ adapter, menu, tab, onTab, onChange, onErase }: Props) {
+export function ThreadPage({ adapter, runId, menu, tab, onTab, onChange, onErase }: Props) {
   const thread = useThread();
   const { id, status, title, connection, readOnly, send, retry, edit, answer, feedback, showVariant } = thread;
   const [replayed, setReplayed] = useState<Run>();
@@ -95,7 +97,7 @@ export function ThreadPage({ adapter, menu, tab, onTab, onChange, onErase }: Pro
           />
         </header>
         <div className="chats">
-          <Chat />
+          <Chat runId={runId} />
           {playing && shown(<Chat />)}
         </div>
         <footer className="column">
