@@ -89,10 +89,10 @@ def evaluate(
         setup = set_up(loaded, backends, options, list(map(_expected, expect)))
         cases = _read(file, setup) if file else _vetted(_picked(location, setup.agent, stored), setup)
     logging.getLogger("runwire").disabled = not verbose  # the results say what failed
-    with masking_logs(setup.masks), _refusing():
-        results, was_stopped = asyncio.run(_run(Evaluation(setup, cases)))
-    click.echo(table(results), err=str(json) == "-")
-    with _refusing():
+    # Leaving the runner waits for any thread in which an agent is stuck, so the results come first.
+    with masking_logs(setup.masks), _refusing(), asyncio.Runner() as runner:
+        results, was_stopped = runner.run(_run(Evaluation(setup, cases)))
+        click.echo(table(results), err="-" in (str(json), str(html)))
         if json:
             _write(json, [msgspec.json.format(jsontext.dumps(results)), "\n"], is_private=not file)
         if html:
@@ -126,7 +126,7 @@ def _refusing(before: str = "") -> Iterator[None]:
     except (ConfigError, StoreError, click.ClickException) as error:
         raise BadInput(spelled_out(f"{before}{error}")) from None
     except OSError as error:
-        raise BadInput(spelled_out(f"{error.filename}: {error.strerror}.")) from None
+        raise BadInput(spelled_out(f"{error.filename or 'A file cannot be written'}: {error.strerror}.")) from None
 
 
 def _expected(given: str) -> Expect:

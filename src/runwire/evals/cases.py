@@ -86,11 +86,15 @@ class Case(Record, Struct):
     def conversation(self) -> list[Said]:
         return self.messages if self.input is None else [*self.messages, Said("user", self.input)]
 
+    @property
+    def has_input(self) -> bool:
+        return any(not isinstance(part, Text) or part.text.strip() for part in _parts(self.conversation[-1].content))
+
     def validate(self) -> None:
         said = self.conversation
         if not said or said[-1].role != "user":
             raise ConfigError("it needs `input`, or `messages` that end with the user's.")
-        if not any(not isinstance(part, Text) or part.text.strip() for part in _parts(said[-1].content)):
+        if not self.has_input:
             raise ConfigError("the input is empty.")
         if any(message.tool_calls for message in said if message.role == "user"):
             raise ConfigError("messages: only the assistant's may have toolCalls.")

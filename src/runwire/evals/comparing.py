@@ -6,6 +6,7 @@ from runwire.evals.results import Row, Verdict
 from runwire.evals.statistics import compare_paired, confidence_for
 
 FALSE_ALARMS = 0.01  # for each of the two tests: the chance that it calls any of several equal backends worse
+_MOST_RECHECKED = 20  # cases
 
 # Tries a row's case once more on a backend, and says whether that went well.
 Again = Callable[[int, str], Awaitable[bool]]
@@ -27,9 +28,10 @@ async def verdict_on(candidate: str, baseline: str, rows: list[Row], again: Agai
         return verdict, counts
     ahead, behind = (baseline, candidate) if lost > won else (candidate, baseline)
     times = times_in_a_row(len(rows) * candidates)
-    for at, row in enumerate(rows):
-        if await _always_differs(at, row, ahead, behind, times, again):
-            return verdict, f"{counts} On {row.id}, {ahead} passed and {behind} failed {times} times in a row."
+    # Backends that each have cases of their own are only different, unless the sign test says more.
+    row = await _firm_difference(rows, ahead, behind, times, again)
+    if row and not await _firm_difference(rows, behind, ahead, times, again):
+        return verdict, f"{counts} On {row.id}, {ahead} passed and {behind} failed {times} times in a row."
     return "not told apart", counts
 
 
@@ -41,12 +43,14 @@ def times_in_a_row(cases: int) -> int:
     return times
 
 
-async def _always_differs(at: int, row: Row, ahead: str, behind: str, times: int, again: Again | None) -> bool:
+async def _firm_difference(rows: list[Row], ahead: str, behind: str, times: int, again: Again | None) -> Row | None:
     """A few cases are too few for the sign test, but a difference that is no accident comes back."""
-    repeats = len(row.trials[ahead])
-    if (row.fine(ahead), row.fine(behind)) != (repeats, 0):
-        return False
-    for _ in range(times - repeats):
-        if not again or await again(at, behind) or not await again(at, ahead):
-            return False
-    return True
+    repeats = len(rows[0].trials[ahead])
+    suspects = [at for at, row in enumerate(rows) if (row.fine(ahead), row.fine(behind)) == (repeats, 0)]
+    for at in suspects[:_MOST_RECHECKED]:
+        for _ in range(times - repeats):
+            if not again or await again(at, behind) or not await again(at, ahead):
+                break
+        else:
+            return rows[at]
+    return None

@@ -36,7 +36,7 @@ async def cases_in(log: Log, thread_id: str, wanted: Wanted, limit: int) -> list
     if not (turns := [runs for runs in _turns(outline) if _fits(outline, runs, wanted)][:limit]):
         return []
     tree = Tree([event async for page in log.whole(thread_id) for event in page])
-    return [_case(tree, thread_id, runs) for runs in turns]
+    return [case for runs in turns if (case := _case(tree, thread_id, runs)).has_input]
 
 
 def _turns(tree: Tree) -> Iterator[list[str]]:

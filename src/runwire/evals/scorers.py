@@ -5,7 +5,9 @@ import inspect
 import json
 import re
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from dataclasses import dataclass
+from threading import Thread
 from typing import Any
 
 import msgspec
@@ -82,9 +84,19 @@ def plain_checks(expect: Expect, answer: Answer) -> Iterator[Check]:
 
 
 async def python_check(name: str, scorer: Scorer, answer: Answer, timeout: float) -> Check:
+    returned: Future[Any] = Future()
+
+    def in_thread() -> None:
+        if returned.set_running_or_notify_cancel():
+            try:
+                returned.set_result(scorer(answer))
+            except BaseException as error:
+                returned.set_exception(error)
+
     async def call() -> Any:
+        Thread(target=in_thread, daemon=True).start()  # the process would wait at its exit for a pool's thread
         try:
-            verdict = await asyncio.to_thread(scorer, answer)
+            verdict = await asyncio.wrap_future(returned)
             return await verdict if inspect.isawaitable(verdict) else verdict
         except SystemExit as exit:  # which would end the command, perhaps with the status of a pass
             raise RuntimeError(repr(exit)) from None
@@ -93,6 +105,8 @@ async def python_check(name: str, scorer: Scorer, answer: Answer, timeout: float
         verdict = await asyncio.wait_for(call(), timeout)
     except AssertionError as error:
         return Check(name, False, jsontext.whole(str(error)) or None)
+    except TimeoutError:
+        return Check(name, None, f"It did not return within {timeout:g} s, or raised TimeoutError.")
     except Exception as error:
         return Check(name, None, f"It raised {error!r}.")
     match verdict:

@@ -3,13 +3,12 @@
 import asyncio
 import secrets
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from runwire.backends.adapter import Adapter
 from runwire.evals.cases import Case
 from runwire.evals.prompter import Prompter
 from runwire.evals.scorers import Answer
@@ -24,9 +23,12 @@ from runwire.model.request import Request, Start
 from runwire.model.view import View
 from runwire.model.writer import Writer
 from runwire.runtime.agent import Agent, Backend
+from runwire.runtime.committer import unavailable
 from runwire.runtime.limits import Limits
 from runwire.runtime.runtime import Runtime
 from runwire.store.sqlite import SqliteStore
+
+_COMMIT_SECONDS = 60  # for a run's ending, which a full disk would hold up for ever
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,8 @@ class Player:
     """An agent with one backend."""
 
     agent: Agent
-    is_trusted: bool = False  # to do what cannot be stood in for
+    is_trusted: bool  # to do what cannot be stood in for
+    is_borrowed: bool  # its adapter may be serving too, so it is not ours to close
 
     @property
     def backend(self) -> Backend:
@@ -52,10 +55,10 @@ class Rules:
 class _Rehearsed:
     """It has no way to pass on feedback or to leave a run for later."""
 
-    def __init__(self, adapter: Adapter, rehearsals: dict[str, Rehearsal]) -> None:
-        self._adapter = adapter
+    def __init__(self, player: Player, rehearsals: dict[str, Rehearsal]) -> None:
+        self._adapter = adapter = player.backend.adapter
         self._rehearsals = rehearsals
-        for name in ("obeys_rules", "takes_history", "cancel", "close"):
+        for name in ("obeys_rules", "takes_history", "cancel", *([] if player.is_borrowed else ["close"])):
             if hasattr(adapter, name):
                 setattr(self, name, getattr(adapter, name))
 
@@ -82,7 +85,7 @@ class Stage:
                 await runtime.close(0)
 
     def cast(self, part: str, player: Player) -> None:
-        backend = replace(player.backend, adapter=_Rehearsed(player.backend.adapter, self._rehearsals))
+        backend = replace(player.backend, adapter=_Rehearsed(player, self._rehearsals))
         self._runtime.agents[part] = replace(
             player.agent,
             name=part,
@@ -131,14 +134,18 @@ class Stage:
     async def _run(self, start: Start, deadline: float) -> tuple[list[Event], bool]:
         thread, is_late = (await self._runtime.start(start)).thread, False
         if run := thread.run:
-            try:
-                async with asyncio.timeout_at(deadline):
-                    await run.ended.wait()
-            except TimeoutError:
+            if is_late := not await _is_set_by(deadline, run.ended):
                 run.stop()
-                is_late = True
-                await run.ended.wait()
+            if not await _is_set_by(asyncio.get_running_loop().time() + _COMMIT_SECONDS, run.ended):
+                raise unavailable()
         return await self._runtime.loader(thread, turns=inf).ask(lambda tree: tree.branch(tree.newest)), is_late
+
+
+async def _is_set_by(deadline: float, event: asyncio.Event) -> bool:
+    with suppress(TimeoutError):
+        async with asyncio.timeout_at(deadline):
+            await event.wait()
+    return event.is_set()
 
 
 def _take_down(view: View, answer: Answer) -> None:

@@ -8,7 +8,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct, structs
 
-from runwire.backends.reach import out_of_reach
+from runwire.backends.reach import RUNS_ITS_TOOLS, out_of_reach
+from runwire.backends.remote import Remote
 from runwire.backends.settings import ConfigError, Seconds, nearest, read
 from runwire.evals.cases import from_json, read_cases
 from runwire.evals.evaluation import Evaluation, Setup
@@ -108,10 +109,12 @@ def set_up(
     for each in options.allow_backends:
         if each not in (*agents, options.judge):
             raise ConfigError(f"--allow-backend: {each!r} takes no part. {nearest(each, agents)}")
-    players, judge = {each: _player(config, agent, options) for each, agent in agents.items()}, None
+    tables = {} if isinstance(backends, Mapping) else config.backends
+    players, judge = {each: _player(agent, tables.get(each), options) for each, agent in agents.items()}, None
     if options.judge:  # it is told nothing that the agent's masks keep from a model
         masks = Policy(next(iter(agents.values())).policy.masks)
-        judge = _player(config, replace(_pinned(config, name, AgentSettings(), options.judge), policy=masks), options)
+        bare = _pinned(config, name, AgentSettings(), options.judge)
+        judge = _player(replace(bare, policy=masks), config.backends[options.judge], options)
     rules = Rules(options.timeout, options.max_steps, options.allow_tools, options.any_arguments)
     how = options.concurrency, options.repeat, options.min_pass, options.recheck
     setup = Setup(name, players, judge, rules, config.limits, expect, scorers, *how)
@@ -129,15 +132,20 @@ def _pinned(config: Config, name: str, settings: AgentSettings, backend: str) ->
     ]
 
 
-def _player(config: Config, agent: runtime.Agent, options: Options) -> Player:
-    """A model has no side effects by default, but that says nothing of its provider's tools."""
+def _player(agent: runtime.Agent, table: dict[str, Any] | None, options: Options) -> Player:
+    """Without a table, its backend is an object that the caller has made."""
     backend = agent.backends[0]
     name, adapter = backend.name, backend.adapter
-    is_declared = "side_effects" in config.backends.get(name, {}) or getattr(adapter, "side_effects", True)
-    is_trusted = (is_declared and not backend.side_effects) or name in options.allow_backends
-    if not is_trusted and (what := out_of_reach(adapter)):
+    # A model has no side effects by default, but that says nothing of its provider's tools.
+    is_stated = "side_effects" in (table or {}) or backend.side_effects != getattr(adapter, "side_effects", True)
+    is_trusted = (is_stated and not backend.side_effects) or name in options.allow_backends
+    what = out_of_reach(adapter) or (RUNS_ITS_TOOLS if is_stated and isinstance(adapter, Remote) else None)
+    if what and not is_trusted:
         raise ConfigError(
             f"the backend {name!r} {what}, where recorded results cannot be given in its place. If that is harmless, "
             f"set side_effects = false in its table. To let it act, pass --allow-backend {name}."
         )
-    return Player(agent, is_trusted)
+    if table is None and type(adapter) is Remote:
+        twin = replace(backend, adapter=Remote(**structs.asdict(adapter.to.settings)))  # with connections of its own
+        return Player(replace(agent, backends=[twin]), is_trusted, is_borrowed=False)
+    return Player(agent, is_trusted, is_borrowed=table is None)
