@@ -113,9 +113,10 @@ class Runwire:
 
     @asynccontextmanager
     async def _serving(self) -> AsyncIterator[None]:
+        metrics = self.metrics if self.config.metrics else None
         store = await open_store(self.store, lease=self.config.lease_seconds)
         try:
-            runtime = await Runtime.open(store, self.agents, self._listeners, self.config.limits, meter=self.metrics)
+            runtime = await Runtime.open(store, self.agents, self._listeners, self.config.limits, meter=metrics)
         except BaseException:
             await store.close()
             raise
@@ -127,8 +128,8 @@ class Runwire:
             runtime.spawn(self.reloader.follow(self.use))
         streams = Streams(self.config.heartbeat)
         sweeping = asyncio.create_task(streams.sweep())
-        self.metrics.watch(runtime, streams)
-        metrics = self.metrics if self.config.metrics else None
+        if metrics:
+            metrics.watch(runtime, streams)
         app = create_app(
             runtime,
             streams,
