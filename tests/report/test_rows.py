@@ -19,6 +19,7 @@ from tests.store.test_wiping import files_of
 
 PRICE = Price(3, 15, 0.3)
 PRICED = Scope(price_of=lambda agent, backend: PRICE if backend == "main" else None)
+RUN_IDS = {"u1": "cd613e30-d8f1-6adf-91b7-584a2265b1f5", "u2": "CD613E30-D8F1-6ADF-91B7-584A2265B1F5"}
 SHARES = [(Model("main", failures=0.2), 2), (Model("next", failures=0.2), 1)]
 
 
@@ -155,7 +156,9 @@ async def test_erasure_takes_a_threads_figures_and_the_names_that_only_it_had(pl
 
 async def test_filters_and_odd_values(place):
     def thread(id, at, usage=None, agent="notes", **caller):
-        return stamped(id, ("r\0", [*started("r", "main", agent, **caller), usage or done()]), start=START + at)
+        return stamped(
+            id, (RUN_IDS.get(id, "r\0"), [*started("r", "main", agent, **caller), usage or done()]), start=START + at
+        )
 
     log, tenants = await place.open(), ["north", "north2", 'north",', "?{}\0", None]
     odd = [done(10**30, -1), done(100, 10, cached=500), done(100)]
@@ -171,8 +174,8 @@ async def test_filters_and_odd_values(place):
     assert await found(since=START + 1, until=START + 3) == ["t1", "t2"]
     runs = await listed(log, scope=Scope("a\0?{}", price_of=PRICED.price_of))
     assert [(run.run_id, run.input_tokens, run.cost) for run in runs] == [
-        ("r\0", 100, None),
-        ("r\0", 100, pytest.approx(PRICE.of(ev.Usage(100, 10, 100)))),
+        (RUN_IDS["u2"], 100, None),
+        (RUN_IDS["u1"], 100, pytest.approx(PRICE.of(ev.Usage(100, 10, 100)))),
         ("r\0", None, None),
     ]
 

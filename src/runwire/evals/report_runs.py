@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from runwire.evals.report_figures import FIGURES, TOOL_FAILURES, FigureName, cost_in_sql
 from runwire.evals.report_scope import Scope
+from runwire.store.attempt_rows import STATUSES
 from runwire.store.base import Person, Store, person_of
 from runwire.store.figures import Place
 
@@ -50,7 +51,7 @@ async def runs_behind(
             page = await rows.page([*_COLUMNS, cost_in_sql(price)], *listed, limit + 1, after, error)
             for place, run_id, owner, *values in page:
                 run = ReportedRun(place[2], run_id, series.agent, series.backend, person_of(owner), *values)
-                run.fell_back = bool(run.fell_back)
+                run.status, run.fell_back = STATUSES[int(run.status)], bool(run.fell_back)
                 run.input_tokens, run.output_tokens = _whole(run.input_tokens), _whole(run.output_tokens)
                 found.append((place, run))
             found = sorted(found, key=lambda each: each[0], reverse=True)[: limit + 1]

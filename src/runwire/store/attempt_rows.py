@@ -11,6 +11,7 @@ COLUMNS = (
     "time, duration, status, error, fell_back, retries, first_token, speed, input, cached, output, "
     "tool_calls, tool_successes, tool_failures"
 )
+STATUSES = ("complete", "failed", "cancelled", "interrupted", "running")  # a row has the index
 UPDATES = ", ".join(f"{name} = excluded.{name}" for name in COLUMNS.split(", "))
 
 
@@ -20,7 +21,7 @@ def figures_of(a: Attempt) -> tuple[Any, ...]:
     input, cached, output = map(_count, (usage.input, usage.cached, usage.output))
     duration = None if a.ended_at is None else max(a.ended_at - a.started_at, 0)
     error = known(a.error) if a.status == "failed" else None
-    course = a.started_at, duration, a.status, error, int(a.fell_back), a.retries
+    course = a.started_at, duration, STATUSES.index(a.status), error, int(a.fell_back), a.retries
     speeds = _rounded(a.time_to_first_token), _rounded(a.tokens_per_second)
     tools = a.tool_calls, a.tool_successes, a.tool_failures
     return *course, *speeds, input, min(cached or 0, input or 0), output, *tools

@@ -1,7 +1,7 @@
 """The packed form of a stretch of a thread: every event and its time, in columns that compress well.
 
 A segment is a list of groups, each some consecutive events of one run. Within a group, consecutive deltas of one block
-or call share one line of the outline, and differ only in their length and their time. Values that may be sent again
+or call share one line of the outline, and differ only in their text and their time. Values that may be sent again
 as they change are kept out of the outline, as edits of each other. A segment needs no other to be read.
 """
 
@@ -21,17 +21,18 @@ from runwire.store.base import PAGE_BYTES, Packer, Segment, damaged, unpack
 from runwire.store.edits import Edit
 from runwire.store.values import MARK, GrowingValues, Value, Values, without_values
 
-FULL = 256 << 10  # of `Group.size`: a segment that has this much takes no more groups, unless its values go on
+FULL = 384 << 10  # of `Group.size`: a segment that has this much takes no more groups, unless its values go on
 REPEATED = 32  # the next segment must hold those whole again, which may cost one part in this many
 
 _MOST = 16 << 20  # even so, unless single values are about as large
 _NEWEST = 48  # groups: a thread's newest page, and the turns back to a snapshot
 _AN_EVENT = 100  # about its bytes as JSON, apart from its text
 _RUN, _LAST_RUN = b"\x01", b"\x02"  # JSON cannot hold these, so they can stand for ids
+# Nor can UTF-8 hold these. Tokens end at the same places each time, so marks cost far less than a column of lengths.
+_NEXT_DELTA, _NEXT_LINE, _NEXT_GROUP = b"\xff", b"\xfe", b"\xfd"
 
 _encode = msgspec.msgpack.Encoder().encode
 _integers = msgspec.msgpack.Decoder(list[int]).decode
-_string = msgspec.msgpack.Decoder(str).decode
 _raws = msgspec.msgpack.Decoder(list[Raw]).decode
 _edits = msgspec.msgpack.Decoder(list[tuple[int, int, list[int], int]]).decode
 
@@ -41,9 +42,8 @@ class Group(Struct, gc=False):
     time: int  # of the first
     run_id: str
     outline: bytes  # JSON lines, in which a delta's `seq` is how many it stands for
-    text: Raw  # of all its deltas; this and the next two are MessagePack
-    lengths: Raw
-    steps: Raw  # the milliseconds from each event to the next
+    text: bytes  # of all its deltas, with marks between them
+    steps: Raw  # the milliseconds from each event to the next, as MessagePack
     values: list[Value] = []  # one for each mark in the outline
 
     @property
@@ -51,7 +51,7 @@ class Group(Struct, gc=False):
         """Without its values, whose size depends on those before them."""
         # Up to a few lines, an outline is nearly all repeats. Beyond that it holds results and state.
         outline = max(len(self.outline) // 8, len(self.outline) - 4096)
-        return outline + len(self.text) + len(self.lengths) + len(self.steps)
+        return outline + len(self.text) + len(self.steps)
 
 
 class _Index(Struct, array_like=True):
@@ -68,7 +68,6 @@ class _Columns(Struct, array_like=True):
 
     outlines: bytes
     texts: bytes
-    lengths: bytes
     steps: bytes
 
 
@@ -149,8 +148,7 @@ class Draft:
         parts = [
             _Columns(
                 words(b"\0".join(outlines[start:end])),
-                words(_encode([group.text for group in groups[start:end]])),
-                numbers(_encode([group.lengths for group in groups[start:end]])),
+                words(_NEXT_GROUP.join([group.text for group in groups[start:end]])),
                 numbers(_encode([group.steps for group in groups[start:end]])),
             )
             for start, end in pairwise([*starts, len(groups)])
@@ -225,8 +223,8 @@ class Unpacked:
 
     def _part(self, part: int) -> list[Any]:
         if part not in self._parts:
-            outlines, *rest = (unpack(column, self._what) for column in astuple(self._blob.parts[part]))
-            self._parts[part] = [outlines.split(b"\0"), *map(_raws, rest)]
+            outlines, texts, steps = (unpack(column, self._what) for column in astuple(self._blob.parts[part]))
+            self._parts[part] = [outlines.split(b"\0"), texts.split(_NEXT_GROUP), _raws(steps)]
         return self._parts[part]
 
     def _filled(self, n: int, outline: bytes, late: bool) -> bytes:
@@ -243,9 +241,9 @@ class Unpacked:
 
     def _group(self, n: int) -> Group:
         index, part = self._index, bisect_right(self._index.starts, n) - 1
-        at, (outlines, texts, lengths, steps) = n - index.starts[part], self._part(part)
+        at, (outlines, texts, steps) = n - index.starts[part], self._part(part)
         outline = outlines[at].replace(_LAST_RUN, _spelt(index.run_ids[n - 1]))
-        return Group(index.counts[n], self._times[n], index.run_ids[n], outline, texts[at], lengths[at], steps[at])
+        return Group(index.counts[n], self._times[n], index.run_ids[n], outline, texts[at], steps[at])
 
 
 unpacked = lru_cache(8)(Unpacked)  # a replay reads one segment page after page
@@ -253,7 +251,7 @@ unpacked = lru_cache(8)(Unpacked)  # a replay reads one segment page after page
 
 def _group(run_id: str, events: list[Event]) -> Group:
     lines: list[Event] = []
-    deltas: list[str] = []
+    texts: list[bytes] = []
     values: list[Value] = []
     for owner, stretch in groupby(events, _owner):
         like: list[Any] = list(stretch)
@@ -261,11 +259,10 @@ def _group(run_id: str, events: list[Event]) -> Group:
             lines += [replace(without_values(event, values), seq=0, time=0, thread_id="", run_id="") for event in like]
         else:
             lines.append(replace(like[0], seq=len(like), time=0, thread_id="", run_id="", delta=""))
-            deltas += [event.delta for event in like]
+            texts.append(_NEXT_DELTA.join([event.delta.encode() for event in like]))
     steps = [later.time - event.time for event, later in pairwise(events)]
-    text, lengths, times = (Raw(_encode(column)) for column in ("".join(deltas), list(map(len, deltas)), steps))
     outline = _shortened(encode_lines(lines), run_id, _RUN)
-    return Group(len(events), events[0].time, run_id, outline, text, lengths, times, values)
+    return Group(len(events), events[0].time, run_id, outline, _NEXT_LINE.join(texts), Raw(_encode(steps)), values)
 
 
 def _owner(event: Event) -> object:
@@ -277,22 +274,18 @@ def _owner(event: Event) -> object:
 
 
 def _events(group: Group, outline: bytes, thread_id: str, first: int, joined: bool) -> list[Event]:
-    run_id, text, lengths = group.run_id, _string(group.text), _integers(group.lengths)
+    run_id, texts = group.run_id, iter(group.text.split(_NEXT_LINE))
     times = list(accumulate(_integers(group.steps), initial=group.time))
     events: list[Any] = []
-    at = deltas = characters = 0
+    at = 0
     lines: list[Any] = EVENT.decode_lines(outline)
     for line in lines:
         line.thread_id, line.run_id = thread_id, run_id
         if count := line.seq:
-            own, last = lengths[deltas : deltas + count], at + count - 1
-            if not joined:
-                for n, length in enumerate(own[:-1], at):
-                    delta = text[characters : characters + length]
-                    events.append(replace(line, seq=first + n, time=times[n], delta=delta))
-                    characters += length
-            end = characters + (sum(own) if joined else own[-1])
-            line.delta, characters, at, deltas = text[characters:end], end, last, deltas + count
+            *earlier, last = [next(texts).replace(_NEXT_DELTA, b"")] if joined else next(texts).split(_NEXT_DELTA)
+            for n, delta in enumerate(earlier, at):
+                events.append(replace(line, seq=first + n, time=times[n], delta=delta.decode()))
+            line.delta, at = last.decode(), at + count - 1
         line.seq, line.time = first + at, times[at]
         events.append(line)
         at += 1

@@ -1,7 +1,9 @@
 """The attempts' rows in a SQLite store."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
+from uuid import UUID
 
 from runwire.model.jsontext import dumps
 from runwire.store.attempt_rows import COLUMNS, UPDATES, figures_of
@@ -14,7 +16,7 @@ SCHEMA = """
 CREATE TABLE series (id INTEGER PRIMARY KEY, agent TEXT NOT NULL, backend TEXT NOT NULL, UNIQUE (agent, backend));
 CREATE TABLE attempts (
     series INTEGER NOT NULL, thread INTEGER NOT NULL, seq INTEGER NOT NULL, time INTEGER NOT NULL, duration INTEGER,
-    status TEXT NOT NULL, error TEXT, fell_back INTEGER NOT NULL, retries INTEGER NOT NULL,
+    status INTEGER NOT NULL, error TEXT, fell_back INTEGER NOT NULL, retries INTEGER NOT NULL,
     first_token NUMERIC, speed NUMERIC, input REAL, cached REAL NOT NULL, output REAL,
     tool_calls INTEGER NOT NULL, tool_successes INTEGER NOT NULL, tool_failures INTEGER NOT NULL,
     late_successes INTEGER NOT NULL DEFAULT 0, late_failures INTEGER NOT NULL DEFAULT 0,
@@ -31,6 +33,8 @@ CREATE VIEW named_attempts AS
     FROM attempts CROSS JOIN threads ON key = thread;
 """
 
+_UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_A_UUID = b"\xff"  # no text begins so
 _KEY = "(SELECT key FROM threads WHERE id = ?)"
 _PUT = f"""
 INSERT INTO attempts (series, thread, seq, run_id, {COLUMNS})
@@ -52,7 +56,7 @@ UPDATE attempts SET (liked, disliked, late_successes, late_failures) = (
 
 def write(db: Db, commit: Commit, slot_of: Callable[[str], Slot | None]) -> None:
     if rows := [
-        (a.agent or "", a.backend or "", a.thread_id, a.seq, slot.seal(a.run_id), *figures_of(a))
+        (a.agent or "", a.backend or "", a.thread_id, a.seq, slot.seal(_packed(a.run_id)), *figures_of(a))
         for a in commit.attempts
         if (slot := slot_of(a.thread_id))
     ]:
@@ -61,7 +65,9 @@ def write(db: Db, commit: Commit, slot_of: Callable[[str], Slot | None]) -> None
     scored = set()
     for s in commit.scores:
         if slot := slot_of(s.thread_id):
-            for attempt in db.execute(_SCORED, (s.thread_id, s.seq, slot.seal(s.run_id), s.backend)).fetchall():
+            for attempt in db.execute(
+                _SCORED, (s.thread_id, s.seq, slot.seal(_packed(s.run_id)), s.backend)
+            ).fetchall():
                 row = *attempt, s.is_feedback, slot.seal(s.id), s.score
                 db.execute("INSERT OR REPLACE INTO scores VALUES (?, ?, ?, ?, ?)", row)
                 scored.add(attempt)
@@ -99,6 +105,12 @@ class SqliteFigures:
 
     def run_id(self, stored: Any, secret: Any) -> str | None:
         try:
-            return unseal(secret, stored, "a run's id").decode()
+            packed = unseal(secret, stored, "a run's id")
         except StoreError:
             return None
+        return str(UUID(bytes=packed[1:])) if packed.startswith(_A_UUID) else packed.decode()
+
+
+def _packed(run_id: str) -> bytes:
+    """Stock clients' ids are UUIDs, which as text would be over a third of a row."""
+    return _A_UUID + UUID(run_id).bytes if _UUID.fullmatch(run_id) else run_id.encode()

@@ -9,7 +9,7 @@ CREATE TYPE label AS (
 );
 CREATE TYPE attempt AS (
     series bigint, agent text, backend text, thread text, seq bigint, run_id text, time bigint, duration bigint,
-    status text, error text, fell_back integer, retries integer, first_token float8, speed float8, input float8,
+    status integer, error text, fell_back integer, retries integer, first_token float8, speed float8, input float8,
     cached float8, output float8, tool_calls integer, tool_successes integer, tool_failures integer
 );
 CREATE TYPE score AS (thread text, seq bigint, run_id text, backend text, is_feedback boolean, id text, score integer);

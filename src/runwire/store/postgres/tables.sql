@@ -36,7 +36,7 @@ CREATE INDEX ON notices (due);
 CREATE TABLE attempts (
     series bigint NOT NULL,  -- a digest of the two names
     agent text NOT NULL, backend text NOT NULL, thread text COLLATE "C", seq bigint, run_id text NOT NULL,
-    time bigint NOT NULL, duration bigint, status text NOT NULL, error text, fell_back integer NOT NULL,
+    time bigint NOT NULL, duration bigint, status integer NOT NULL, error text, fell_back integer NOT NULL,
     retries integer NOT NULL, first_token float8, speed float8, input float8, cached float8 NOT NULL, output float8,
     tool_calls integer NOT NULL, tool_successes integer NOT NULL, tool_failures integer NOT NULL,
     has_owner boolean, tenant text,
