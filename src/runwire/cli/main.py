@@ -193,6 +193,12 @@ def compact(store: str) -> None:
 @click.option("--tenant", help="That tenant's threads.")
 @click.option("--older-than", type=click.FloatRange(0, 100_000), metavar="DAYS", help="Those with no run since.")
 @click.option("--dry-run", is_flag=True, help="Only list them.")
+@click.option(
+    "--record",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of recorded responses to erase them from. Repeatable. Default: those of runwire.toml.",
+)
 @click.argument("threads", nargs=-1)
 def erase(**options: Any) -> None:
     """Erase threads for good. A server on SQLite must be stopped."""

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING
 
-from runwire.backends.capture.folder import forget
+from runwire.backends.capture.folder import forget, sweep
 from runwire.model.events import now_ms
 from runwire.runtime.committer import unavailable
 from runwire.runtime.thread import Thread
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from runwire.runtime.runtime import Runtime
 
 AT_A_TIME = 64  # every erasure empties the journal and SQLite's write-ahead log, so threads go together
+_SWEEP_SECONDS = 30
 
 
 async def erase(runtime: "Runtime", threads: list[Thread], *, quiet_since: int | None = None) -> int:
@@ -69,6 +70,24 @@ async def keep_for(runtime: "Runtime", days: float) -> None:
         except Exception as error:  # retention must not end with one fault
             logging.getLogger("runwire").error("Old threads cannot be erased: %r", error)
         await asyncio.sleep(min(600, days * DAY / 1000 / 4))
+
+
+async def sweep_recordings(runtime: "Runtime") -> None:
+    async def is_erased(thread_id: str) -> bool:
+        head = await runtime.log.head(thread_id)
+        return head is not None and head.status == "erased"
+
+    await sweep(is_erased)
+
+
+async def keep_sweeping(runtime: "Runtime") -> None:
+    """For the life of a server. With no folder of recorded responses it does nothing."""
+    while True:
+        try:
+            await sweep_recordings(runtime)
+        except (OSError, StoreError) as error:
+            logging.getLogger("runwire").error("Erased threads' recorded responses cannot be looked for: %s", error)
+        await asyncio.sleep(_SWEEP_SECONDS)
 
 
 async def _erase(runtime: "Runtime", threads: list[Thread]) -> None:

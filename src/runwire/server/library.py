@@ -19,7 +19,7 @@ from runwire.backends.settings import ConfigError
 from runwire.model.errors import Problem
 from runwire.model.price import Price
 from runwire.runtime.agent import Agent, Backend
-from runwire.runtime.erasure import keep_for
+from runwire.runtime.erasure import keep_for, keep_sweeping
 from runwire.runtime.notices import Listener
 from runwire.runtime.runtime import Runtime
 from runwire.server import config as configuration
@@ -124,6 +124,7 @@ class Runwire:
             self.login.tickets.share(runtime.threads.node.secret)
         if self.config.retention_days:
             runtime.spawn(keep_for(runtime, self.config.retention_days))
+        runtime.spawn(keep_sweeping(runtime))
         if self.reloader:
             runtime.spawn(self.reloader.follow(self.use))
         streams = Streams(self.config.heartbeat)
