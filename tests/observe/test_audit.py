@@ -4,6 +4,7 @@ import json
 import pytest
 
 from runwire import Agent, Remote
+from runwire.model.audit import calls_of
 from tests.observe.helpers import calling, result, saying, with_spare
 from tests.support.gateway import assert_problem, command
 from tests.support.logins import signed_in
@@ -207,11 +208,12 @@ async def test_across_the_store(secured):
     async def found(*args):
         return [json.loads(line) for line in (await cli(client, "--json", *args)).stdout.splitlines()]
 
-    every, refunds, early, bad = await asyncio.gather(
+    every, refunds, early, bad, backwards = await asyncio.gather(
         found("--since", "1d"),
         found("--tool", "ref*", "--user", "ada", "--tenant", "north"),
         found("--until", "2020-01-01"),
         cli(client, "--since", "soon"),
+        cli(client, "--since", "1h", "--until", "2h"),
     )
     assert ([call["threadId"] for call in every], [call["threadId"] for call in refunds], early) == (
         [*"abc"],
@@ -221,3 +223,37 @@ async def test_across_the_store(secured):
     assert every[0]["outcomes"][0]["result"] == "x" * 100_000
     assert (await audit(client, ADA, "a"))[0]["outcomes"][0]["payload"]["size"] == 100_000
     assert (bad.returncode, "--since" in bad.stderr) == (2, True)
+    assert (backwards.returncode, "must be before" in backwards.stderr) == (2, True)
+
+
+async def test_a_page_is_bounded_though_each_call_repeats_the_message(host):
+    async def agent(run):
+        for n in range(5):
+            await run.call(refund, order="a", amount=n)
+
+    client = await host(agent)
+    await client.run("x" * 1_500_000)
+    first = (await client.http.get("/v1/threads/t/audit")).json()
+    pages = first["calls"], await audit(client, after=first["after"] or 0)
+    assert [[call["arguments"]["amount"] for call in page] for page in pages] == [[0, 1, 2], [3, 4]]
+
+
+async def test_others_are_served_while_it_is_worked_out_and_an_erasure_meanwhile_holds(host, monkeypatch):
+    def erased_meanwhile(*args):
+        asyncio.run_coroutine_threadsafe(client.http.delete("/v1/threads/t"), loop).result(20)
+        return calls_of(*args)
+
+    client, loop = await host(clerk), asyncio.get_running_loop()
+    await client.run()
+    monkeypatch.setattr("runwire.runtime.audit.calls_of", erased_meanwhile)
+    assert_problem(await client.http.get("/v1/threads/t/audit"), 410, "thread_erased")
+
+
+@pytest.mark.parametrize("rule", ["ask", "deny"])
+async def test_a_refused_call_of_an_agent_in_this_process_is_ended_by_runwire(host, rule):
+    client = await host(Agent(clerk, tools={"refund": rule}))
+    await client.run()
+    for question in (await client.view()).get("interrupts", ()):
+        await client.settled(await client.answer(question["id"], {"approved": False}))
+    [call] = await audit(client)
+    assert [(each["status"], each["by"]) for each in call["outcomes"]] == [("denied", "runwire")]

@@ -15,7 +15,7 @@ from tests.support.gateway import Gateway
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 FORGED = f"{MARKER} 4111 1111 1111 1111\n2027-01-01 00:00:00,000 ERROR forged\r\u2028\x1b[2J"
 AGENT = """
-import asyncio, logging, warnings
+import asyncio, logging, threading, warnings
 from runwire import RunFailure
 
 logging.basicConfig(level=logging.INFO) if __import__("os").environ.get("OWN_LOG") else None
@@ -29,7 +29,16 @@ async def stray(text):
     raise OSError(text)
 
 
+class Mortal(str):
+    def __del__(self):
+        raise EOFError(str(self))
+
+
 async def noisy(run):
+    if __import__("os").environ.get("OWN_LOG"):
+        Mortal(run.input)
+        (thread := threading.Thread(target=float, args=[run.input])).start()
+        thread.join()
     await run.text(run.input)
     logging.getLogger("shop").warning(f"Got {run.input}")
     warnings.warn(run.input)
@@ -102,7 +111,8 @@ async def test_json_lines_have_ids_and_no_content(log_of, args, options):
     noisy = [line for line in lines if (line.get("threadId"), line.get("runId")) == ("noisy", "noisy-run")]
     assert {"shop", "py.warnings", "runwire", "runwire.runs"} <= {line["logger"] for line in noisy}
     raised = [line["exceptions"][0] for line in lines if "exceptions" in line]
-    assert sorted(error["type"] for error in raised) == ["KeyError", "OSError", "ValueError"]
+    uncaught = ["EOFError", "ValueError"] if "env" in options else []
+    assert sorted(error["type"] for error in raised) == sorted(["KeyError", "OSError", "ValueError", *uncaught])
     assert any(re.search(r"agent\.py:\d+ in lookup", error["stack"][-1]) for error in raised if error["stack"])
     assert (lines[-1]["status"], lines[-1]["error"]) == ("failed", "other")
 

@@ -1,6 +1,7 @@
 import asyncio
 import json
 
+import httpx
 import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.sdk.trace import TracerProvider
@@ -109,6 +110,18 @@ async def test_subagents_tools_and_an_agents_own_spans(host, spans):
     [root] = spans.named(run)
     assert all(root.start_time <= span.start_time <= span.end_time <= root.end_time for span in spans.named())
     assert not [span for span in spans.named() if MARKER in span.to_json()]
+
+
+async def test_a_hosts_span_is_the_parent_even_if_the_host_did_not_trust_the_callers(tmp_path, spans):
+    async def agent(run):
+        return "Hello"
+
+    wire = Runwire(agent, identify=None, store=tmp_path / "runwire.db")
+    headers = {"traceparent": PARENT, "Accept": "text/event-stream"}
+    async with wire.opened(), httpx.AsyncClient(transport=httpx.ASGITransport(wire), headers=headers) as http:
+        with spans.tracer.start_as_current_span("request"):
+            await http.post("http://localhost/v1/threads/t/runs", json={"input": "hi"})
+    assert spans.paths() == ["request", "request > invoke_agent default"]
 
 
 async def test_a_call_that_waits_for_a_yes_has_one_span(host, spans):

@@ -41,6 +41,8 @@ class Wanted:
 def audit(store: str, thread: str | None, since: str | None, until: str | None, as_json: bool, **names: Any) -> None:
     texts: dict[str, Any] = {option: name and jsontext.whole(name) for option, name in names.items()}
     wanted = Wanted(since=_moment(since, "--since"), until=_moment(until, "--until"), **texts)
+    if wanted.since and wanted.until and wanted.since >= wanted.until:
+        raise click.UsageError(f"--since ({_time(wanted.since)}) must be before --until ({_time(wanted.until)}).")
 
     async def work(log: Log) -> None:
         chosen = await _all(log, wanted) if thread is None else await _one(log, store, jsontext.whole(thread), wanted)

@@ -14,6 +14,7 @@ from runwire.model.tree import Tree, begins_turn
 from runwire.model.view import Interrupt
 
 HOOK_MEMO = "/context"  # a memo of the runtime's own, so that what stays the same from turn to turn is logged once
+_NO = ("refused", "unanswered", "expired")
 
 # A run's request, from its start and from what the context hook gave.
 RequestOf = Callable[[ev.RunStarted, list[Any]], Request]
@@ -235,7 +236,8 @@ class _Audit:
             return "client"
         has_come_back = event.status == "success" or (event.status == "failure" and call.executor == "provider")
         is_copy = any((old.status, old.result) == (event.status, event.result) for old in call.outcomes)
-        if event.message_id is None and (is_copy or not has_come_back):
+        is_barred = call.rule == "deny" or any(asked.decision in _NO for asked in call.approvals)
+        if (is_barred and event.status == "denied") or (event.message_id is None and (is_copy or not has_come_back)):
             return "runwire"
         return "provider" if call.executor == "provider" else "agent"
 

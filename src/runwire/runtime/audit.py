@@ -1,5 +1,6 @@
 """A thread's tool calls, for whoever holds the store and for a caller."""
 
+import asyncio
 from math import inf
 from typing import Any
 
@@ -17,9 +18,7 @@ from runwire.runtime.sight import Sight
 
 
 def all_calls(tree: Tree) -> list[Call]:
-    """With the private side."""
-    if tree.base:
-        raise NotLoaded(inf)
+    """With the private side. The tree must hold the whole thread."""
     last: tuple[RunStarted, list[Any], Request] | None = None
 
     def request(started: RunStarted, hooked: list[Any]) -> Request:
@@ -36,15 +35,30 @@ def all_calls(tree: Tree) -> list[Call]:
 async def calls_for(sight: Sight, *, oversees: bool) -> list[Call]:
     """What is hidden from the caller is left out. Only one who `oversees` the thread gets any of the private side."""
     at = sight.thread.seq
-    seen = await sight.with_pointers().ask(all_calls, at=at, turns=inf)
-    if not oversees:
-        return [replace(_without_brief(call), asked_by=None, rule=None) for call in seen]
-    # The veil drops events that carry context, and passes a client's call off as the agent's.
-    whole = await Loader(sight.log, sight.thread, at=at, turns=inf, pointers=True).ask(all_calls)
-    true = {call.tool_call_id: call for call in whole}
-    seen = [replace(call, executor=(it := true[call.tool_call_id]).executor, context=it.context) for call in seen]
+    seen = await sight.with_pointers().ask(_whole, at=at, turns=inf)
+    true = await Loader(sight.log, sight.thread, at=at, turns=inf, pointers=True).ask(_whole) if oversees else None
     # A tenant may hand out its own roles, and the instructions are not the tenant's.
-    return seen if is_global_operator(sight.caller) else list(map(_without_brief, seen))
+    calls = await asyncio.to_thread(_shown, seen, true, is_global_operator(sight.caller))
+    sight.check()
+    return calls
+
+
+def _whole(tree: Tree) -> Tree:
+    if tree.base:
+        raise NotLoaded(inf)
+    return tree
+
+
+def _shown(seen: Tree, true: Tree | None, has_brief: bool) -> list[Call]:
+    if true is None:
+        return [replace(_without_brief(call), asked_by=None, rule=None) for call in all_calls(seen)]
+    # The veil drops events that carry context, and passes a client's call off as the agent's.
+    by_id = {call.tool_call_id: call for call in all_calls(true)}
+    calls = (
+        replace(call, executor=(it := by_id[call.tool_call_id]).executor, context=it.context)
+        for call in all_calls(seen)
+    )
+    return list(calls if has_brief else map(_without_brief, calls))
 
 
 def _without_brief(call: Call) -> Call:

@@ -171,11 +171,10 @@ def _described(backend: Backend) -> tuple[str, dict[str, Any]]:
 def _parent(request: Request) -> context.Context:
     """The span of a host that traces its requests, or else the one that the caller names."""
     current, headers = context.get_current(), request.caller.headers
-    if "traceparent" not in headers:
+    hosts = trace.get_current_span(current).get_span_context()
+    if (hosts.is_valid and not hosts.is_remote) or "traceparent" not in headers:
         return current
-    named = TRACE_CONTEXT.extract(headers, current)
-    hosts, callers = (trace.get_current_span(each).get_span_context().trace_id for each in (current, named))
-    return current if hosts == callers else named
+    return TRACE_CONTEXT.extract(headers, current)
 
 
 def _tokens(usage: Usage | None) -> dict[str, int]:

@@ -1,9 +1,12 @@
 """The route that tells the story of a thread's tool calls."""
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
+from runwire.model import jsontext
 from runwire.model.audit import Call
 from runwire.model.errors import Problem
 from runwire.model.request import Count
@@ -18,6 +21,8 @@ from runwire.server.openapi import Operation
 from runwire.server.reading import what_of
 from runwire.server.threads import PageSize
 from runwire.store.base import person_of
+
+_PAGE_BYTES = 4 << 20
 
 
 class AuditQuery(Struct, forbid_unknown_fields=True):
@@ -46,7 +51,16 @@ def operation(runtime: Runtime, callers: Callers) -> Operation:
         if query.call is not None and not calls:
             raise Problem(404, "unknown_call", f"No call {query.call!r} was made in this thread.")
         calls = [call for call in calls if call.seq > query.after and fits(call.name, [query.tool])]
-        page = calls[: query.limit]
+        page = list(_fitting(calls[: query.limit]))
         return json_response(Audit(page, page[-1].seq if len(calls) > len(page) else None))
 
     return Operation("GET", "/v1/threads/{threadId}/audit", audit_thread, answer=Audit, query=AuditQuery)
+
+
+def _fitting(calls: list[Call]) -> Iterator[Call]:
+    """Each call repeats its turn's message and context, so a page could be a thousand times the size of its thread."""
+    room = _PAGE_BYTES
+    for call in calls:
+        yield call
+        if (room := room - len(jsontext.encode(call))) <= 0:
+            return

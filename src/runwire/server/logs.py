@@ -3,6 +3,8 @@
 import errno
 import logging
 import re
+import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -68,6 +70,12 @@ def log_to_stderr(format: str) -> None:
     logging.captureWarnings(True)
     if is_json:
         logging.getLogger("runwire").setLevel(logging.INFO)
+        threading.excepthook = sys.unraisablehook = _log_uncaught  # Python's own print the message
+
+
+def _log_uncaught(raised: Any) -> None:
+    if raised.exc_type is not SystemExit:
+        logging.getLogger("runwire").error("An exception was not caught", exc_info=raised.exc_value)
 
 
 class TextLines(logging.Formatter):

@@ -109,8 +109,8 @@ class Metrics:
     async def _keep_looking(self) -> None:
         """Another worker may get the scrape."""
         while True:
-            self._look()
             await asyncio.sleep(1)
+            self._look()
 
     def _look(self) -> None:
         now = dict(self._present())
