@@ -18,7 +18,9 @@ def read(data):
     return read_cases("cases.jsonl", io.BytesIO(data.encode() if isinstance(data, str) else data), lambda case: None)
 
 
-@pytest.mark.parametrize("saved", [GOOD.replace("\n", "\r\n"), f"\ufeff{GOOD}", GOOD.rstrip(), f"{GOOD}\n \t\n"])
+@pytest.mark.parametrize(
+    "saved", [GOOD.replace("\n", "\r\n"), GOOD.replace("\n", "\r"), f"\ufeff{GOOD}", GOOD.rstrip(), f"{GOOD}\n \t\n"]
+)
 def test_a_file_as_people_save_it_gives_the_same_cases(saved):
     assert read(saved) == read(GOOD)
     assert [(case.id, case.input) for case in read(saved)] == [("1", "Grüß dich"), ("line 2", "two\u2028lines")]

@@ -109,7 +109,7 @@ async def test_text_stays_text_in_the_table_and_on_the_page(tmp_path):
     expect = {"contains": markup}
     source = {"threadId": "t", "runId": "r", "backend": noise, "comment": noise}
     cases = [
-        {"input": "same", "expect": {"notContains": "z"}},
+        {"messages": [{"role": "user", "content": noise}], "input": "same", "expect": {"notContains": "z"}},
         {"id": noise, "input": markup, "reference": noise, "source": source, "expect": expect},
     ]
     cases = [case | {"results": [{"name": "tool", "result": noise}]} for case in cases]

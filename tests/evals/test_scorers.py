@@ -185,7 +185,7 @@ async def test_a_judge_that_is_down_passes_nothing(judged, upstream):
 
     upstream.script = cut
     results = await judged(echo)
-    assert results.reasons == ["1 of the answers of only have a check that could not be made."]
+    assert results.reasons == ["A check could not be made on 1 of the answers of only."]
     assert "The judge failed" in results.cases[0].trials["only"][0].checks[0].detail
 
 

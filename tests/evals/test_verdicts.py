@@ -70,7 +70,7 @@ async def simulated(draw, count, rates):
     async def trials():
         return {name: [Trial("passed" if await again(0, name) else "failed")] for name in rates}
 
-    rows = [Row(str(n), "", 0, None, None, None, await trials()) for n in range(count)]
+    rows = [Row(str(n), "", [], None, None, None, await trials()) for n in range(count)]
     return (await verdict_on("b", "a", rows, again))[0]
 
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from itertools import count
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -130,7 +131,7 @@ class Case(Record, Struct):
 def read_cases(name: str, lines: Iterable[bytes], vet: Callable[[Case], None]) -> list[Case]:
     """Raises one `ConfigError` that names every bad line. `vet` raises it for a case that cannot be run."""
     cases, faults, places = [], [], dict[str, int]()
-    for number, line in enumerate(lines, 1):
+    for number, line in enumerate((line for each in lines for line in each.splitlines()), 1):
         try:
             if not (text := line.decode("utf-8-sig").strip()):
                 continue
@@ -164,6 +165,8 @@ def from_json(text: str, kind: type[T]) -> T:
     except msgspec.DecodeError as error:
         raise ConfigError(f"it is not one JSON object ({error}).") from None
     json.loads(text, object_pairs_hook=_refuse_repeats)
+    with suppress(msgspec.ValidationError):  # `read` says more of a fault, and is much slower
+        return msgspec.convert(value, kind)
     try:
         return read(value, kind)
     except ConfigError as error:

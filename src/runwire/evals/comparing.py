@@ -19,7 +19,8 @@ async def verdict_on(candidate: str, baseline: str, rows: list[Row], again: Agai
         for ours, theirs in zip(row.trials[candidate], row.trials[baseline], strict=True)
     ]
     lost, won = pairs.count((False, True)), pairs.count((True, False))
-    counts = f"Only {baseline} passed in {lost} of {len(pairs)} tries, and only {candidate} in {won}."
+    counts = f"They differed in {lost + won} of {len(pairs)} tries"
+    counts += f": {baseline} passed {lost} of those, and {candidate} {won}." if lost + won else "."
     if lost == won:
         return "not told apart", counts
     verdict: Verdict = "worse" if lost > won else "better"

@@ -164,17 +164,18 @@ class Evaluation:
         return checks + [await python_check(*each, answer, setup.rules.timeout) for each in scorers]
 
     def _rows(self) -> list[Row]:
-        return [
-            Row(str(c.id), text_of(said[-1].content), len(said) - 1, c.reference, c.source, c.metadata, trials)
-            for c, trials in zip(self._cases, self._trials, strict=True)
-            if (said := c.conversation)
-        ]
+        return list(map(_row, self._cases, self._trials))
 
     def _results(self, rows: list[Row]) -> Results:
         backends = [Summary.of(name, rows) for name in self._setup.players]
         for each in backends:
             each.is_down = bool(self._health[each.name].given_up) or 0 < each.errors == each.trials
         return Results(False, [], self._setup.agent, self._started_at, backends, rows)
+
+
+def _row(case: Case, trials: dict[str, list[Trial]]) -> Row:
+    said: list[tuple[str, str]] = [(message.role, text_of(message.content)) for message in case.conversation]
+    return Row(str(case.id), said[-1][1], said[:-1], case.reference, case.source, case.metadata, trials)
 
 
 def _outcome(checks: list[Check]) -> Outcome:

@@ -74,11 +74,13 @@ def _bar(summary: Summary) -> Html | None:
 
 
 def _case(row: Row) -> Html:
-    earlier = f"after {row.earlier_messages} earlier messages" if row.earlier_messages else None
+    said = (tag("pre", tag("b", f"{role}: "), text) for role, text in row.earlier if text)
+    earlier = tag("details", tag("summary", f"{len(row.earlier)} earlier message(s)"), *said, kind="earlier")
     answers = [tag("section", tag("h3", name), *map(_trial, trials)) for name, trials in row.trials.items()]
     return tag(
         "article",
-        tag("h2", row.id, tag("span", earlier, kind="quiet")),
+        tag("h2", row.id),
+        earlier if row.earlier else None,
         tag("pre", row.input, kind="input"),
         tag("div", _reference(row), *answers, kind="answers"),
         kind=_joined(" ", ["differing" * row.differs, "faulty" * (not _is_fine(row))]),
@@ -104,7 +106,7 @@ def _trial(trial: Trial) -> Html:
     facts = [
         None if trial.seconds is None else f"{trial.seconds:.2f} s",
         f"{trial.usage.output:,} tokens" if trial.usage and trial.usage.output else None,
-        None if trial.cost is None else f"cost {money(trial.cost)}",
+        None if trial.cost is None else f"cost\N{NO-BREAK SPACE}{money(trial.cost)}",
     ]
     calls = (
         tag(

@@ -52,7 +52,7 @@ class Trial(Struct, rename="camel"):
 class Row(Struct, rename="camel"):
     id: str
     input: str
-    earlier_messages: int
+    earlier: list[tuple[str, str]]  # the conversation before it: each message's role and text
     reference: str | None
     source: Source | None
     metadata: Any
@@ -125,7 +125,7 @@ def reasons_to_fail(backends: list[Summary], min_pass: float | None, *, has_chec
         if each.is_down:
             reasons.append(f"{each.name} is down: {each.errors} of {each.trials} ended in an error.")
         elif each.unscored:
-            reasons.append(f"{each.unscored} of the answers of {each.name} have a check that could not be made.")
+            reasons.append(f"A check could not be made on {each.unscored} of the answers of {each.name}.")
         elif each.verdict == "worse":
             reasons.append(f"{each.name} is worse than {backends[0].name}. {each.evidence}")
         elif is_judged and not each.passed:

@@ -17,7 +17,7 @@ def figures(summary: Summary, *, is_baseline: bool) -> list[str]:
     return [
         summary.name,
         f"{summary.passed}/{summary.trials - summary.unchecked}" if rate else "-",
-        f"{_percent(rate.value)}% ({rate.low or 0:.0%} to {rate.high or 1:.0%})" if rate else "-",
+        f"{_percent(rate.value)} ({_percent(rate.low or 0)} to {_percent(rate.high or 1)})" if rate else "-",
         str(summary.errors),
         _median(summary.seconds),
         _median(summary.first_token_seconds),
@@ -34,10 +34,10 @@ def rows_of(results: Results) -> list[list[str]]:
 def remarks(results: Results) -> Iterator[str]:
     for each in results.backends:
         if each.evidence and each.verdict != "worse":
-            yield each.evidence
+            yield f"{each.name} against {results.backends[0].name}: {each.verdict}. {each.evidence}"
         if noted := sum(bool(trial.notes) for row in results.cases for trial in row.trials[each.name]):
             first = next(note for row in results.cases for trial in row.trials[each.name] for note in trial.notes)
-            yield f"{each.name}: {noted} of its answers have a note, such as: {first}"
+            yield f"{each.name}: a note on {noted} of its answers, such as: {first}"
     if unchecked := sum(any(t.outcome == "unchecked" for ts in r.trials.values() for t in ts) for r in results.cases):
         yield f"{unchecked} of {len(results.cases)} cases have no check."
 
@@ -72,9 +72,9 @@ def _lines(lines: list[str]) -> list[str]:
     return [terminal_cell(line if len(line) <= _LONGEST_LINE else f"{line[:_LONGEST_LINE]}...") for line in lines]
 
 
-def _percent(share: float) -> int:
-    """Only all is 100."""
-    return min(round(100 * share), 100 if share == 1 else 99)
+def _percent(share: float) -> str:
+    """Only none is 0%, and only all is 100%."""
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
 def _median(seconds: Interval | None) -> str:

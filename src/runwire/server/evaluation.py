@@ -117,7 +117,8 @@ def set_up(
         judge = _player(replace(bare, policy=masks), config.backends[options.judge], options)
     rules = Rules(options.timeout, options.max_steps, options.allow_tools, options.any_arguments)
     how = options.concurrency, options.repeat, options.min_pass, options.recheck
-    setup = Setup(name, players, judge, rules, config.limits, expect, scorers, *how)
+    limits = structs.replace(config.limits, runs_per_user=2**31)  # all cases may have one caller
+    setup = Setup(name, players, judge, rules, limits, expect, scorers, *how)
     for expected in expect:
         setup.vet_expectations(expected)
     return setup
