@@ -11,14 +11,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runwire import Remote, Replay
+from runwire import Remote, Replay, evaluate
 from runwire.backends import bodies
 from runwire.backends.capture import folder as folders
 from runwire.backends.capture import tap
 from runwire.backends.capture.notes import framed, unframed
 from runwire.backends.capture.scrubbing import scrubbed
 from runwire.backends.settings import ConfigError
-from tests.conversations.helpers import until
+from tests.conversations.helpers import calling, until
 from tests.replay.helpers import summary
 from tests.support import peers
 from tests.support.gateway import Gateway, command, text_of
@@ -248,7 +248,7 @@ async def test_erasure_deletes_a_threads_files_also_that_of_its_active_run(recor
     late = folders.Folder(recorder.folder)  # another worker's, whose run was stopped a moment ago
     late.keep("t", 0, lambda: (b"late", b"{}"))
     await asyncio.gather(late.flush(), client.wire.agents[0].backends[0].adapter.close())
-    kept = [file.read_bytes() for file in sorted(recorder.folder.iterdir()) if file.stat().st_size]
+    kept = [file.read_bytes() for file in sorted(recorder.folder.glob("2*"))]
     assert (len(kept), kept[0]) == (2, chat_answer("For u."))
 
 
@@ -270,3 +270,19 @@ async def test_by_flag_and_read_back_after_an_edit(tmp_path, upstream):
         Replay(file)
     with pytest.raises(ConfigError, match=r"record: .* cannot be made"):
         Remote(dialect="ag-ui", url=upstream.url, record=str(file))
+
+
+async def test_a_message_that_passed_over_a_call_gets_its_own_answer_again(recorder, upstream):
+    upstream.answer(calling(("c", "book", {})), chat_answer("Never mind."))
+    client = await recorder.start(upstream.url)
+    live = [summary(await client.run()) for _ in range(2)]
+    client = await recorder._host(Replay(await recorder.files(2), speed=inf))
+    assert [summary(await client.run()) for _ in range(2)] == live
+
+
+async def test_an_evaluation_records_nothing(recorder, upstream):
+    upstream.answer(chat_answer("Fine."))
+    remote = Remote(dialect="openai-chat", url=upstream.url, model="m", record=str(recorder.folder))
+    await evaluate([{"input": "hi"}], {"a": remote, "b": remote})
+    await remote.close()
+    assert (len(upstream.exchanges), list(recorder.folder.iterdir())) == (2, [])

@@ -36,7 +36,7 @@ def decode(
     """With `paced`, each record is a commit of its own. Raises `ConfigError` if the body is no stream."""
     if file.endswith(NOTES):
         raise ConfigError(f"{file} holds a recording's notes. Name the file that ends in {BODY}.")
-    if notes := _notes_beside(file):
+    if notes := notes_beside(file):
         return _read_back(notes, body, reading or _reading_in(notes, file), thread_id, masking)
     if body.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
         raise ConfigError(f"{file} is not a stream in UTF-8. Save it as UTF-8.")
@@ -69,7 +69,7 @@ def _read_back(notes: Notes, body: bytes, reading: Reading, thread_id: str, mask
     )
 
 
-def _notes_beside(file: str) -> Notes | None:
+def notes_beside(file: str) -> Notes | None:
     path = Path(file.removesuffix(BODY) + NOTES)
     if not (file.endswith(BODY) and path.exists()):
         return None

@@ -6,17 +6,29 @@ from math import isnan
 from pathlib import Path
 
 import click
+from msgspec import Struct
 
+from runwire.backends.capture.folder import Folder
+from runwire.backends.settings import ConfigError, read
 from runwire.cli.stores import all_heads, progress, run_command, with_log, with_store
 from runwire.model import jsontext
 from runwire.model.events import now_ms
 from runwire.model.request import Caller
 from runwire.runtime import erasure
 from runwire.runtime.runtime import Runtime
+from runwire.server.config_file import table_in
 from runwire.store.base import DAY, Filter, StoreError, person_of
 from runwire.store.compaction import compact as compact_thread
 from runwire.store.log import Log
 from runwire.store.opening import open_store, shown
+
+
+class _Backend(Struct):
+    record: str | None = None
+
+
+class _Config(Struct):
+    backends: dict[str, _Backend] = {}
 
 
 def compact(store: str) -> None:
@@ -54,7 +66,13 @@ def compact(store: str) -> None:
 
 
 def erase(
-    store: str, threads: tuple[str, ...], user: str | None, tenant: str | None, older_than: float | None, dry_run: bool
+    store: str,
+    threads: tuple[str, ...],
+    user: str | None,
+    tenant: str | None,
+    older_than: float | None,
+    dry_run: bool,
+    record: tuple[Path, ...] = (),
 ) -> None:
     async def choose(log: Log) -> list[str]:
         for thread_id in named:
@@ -85,6 +103,7 @@ def erase(
                     for at in places:
                         some = await erasure.threads_of(runtime, chosen[at : at + erasure.AT_A_TIME])
                         count += await erasure.erase(runtime, some, quiet_since=before)
+            await erasure.sweep_recordings(runtime)
             click.echo(f"Erased {count} thread(s).", err=True)
             await runtime.log.store.finish_erasing()
         finally:
@@ -99,7 +118,22 @@ def erase(
     before = None if older_than is None else now_ms() - int(older_than * DAY)
     if bool(named) == any(given is not None for given in (user, tenant, older_than)):
         raise click.UsageError("Give either some threads, or any of --user, --tenant and --older-than.")
+    try:
+        for folder in record or _configured_folders():
+            Folder.at(str(folder))  # so that erasure knows of it
+    except ConfigError as error:
+        raise click.ClickException(f"{error} Nothing was erased.") from None
     with_log(store, list_them, read_only=True) if dry_run else run_command(erase_them())
+
+
+def _configured_folders() -> list[Path]:
+    """Those in which the backends of `runwire.toml` have recorded responses."""
+    path = Path("runwire.toml")
+    try:
+        backends = read(table_in(path), _Config).backends.values() if path.exists() else ()
+    except ConfigError as error:
+        raise ConfigError(f"{path}, which may name folders of recorded responses: {error}") from None
+    return [folder for each in backends if each.record and (folder := Path(each.record).expanduser()).is_dir()]
 
 
 def backup(store: str, file: Path) -> None:

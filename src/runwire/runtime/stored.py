@@ -1,5 +1,6 @@
 """Finding a thread's runs in a store or an export, outside a server."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
@@ -14,6 +15,8 @@ from runwire.model.events import EVENT, Event
 from runwire.model.grammar import Grammar, GrammarError
 from runwire.model.payloads import inline, pointer_of
 from runwire.model.tree import Tree, begins_turn
+from runwire.policy.veil import Veil
+from runwire.policy.visibility import Hidden, strictest
 from runwire.store.base import Filter
 from runwire.store.log import Log
 from runwire.store.opening import open_store, shown
@@ -47,6 +50,16 @@ async def thread_in_store(location: str, thread_id: str | None) -> Tree:
             said = f"The thread {thread_id!r} {'was erased' if head else f'is not in {shown(location)}'}."
             raise Problem(404, "unknown_thread", said if thread_id else f"There is no thread in {shown(location)}.")
         return Tree([inline(event) async for events in log.whole(head.id) for event in events])
+    finally:
+        await store.close()
+
+
+async def is_erased(location: str, thread_id: str) -> bool:
+    """Raises `StoreError`."""
+    store = await open_store(location, read_only=True, may_be_new=False)
+    try:
+        head = await store.head(jsontext.whole(thread_id))
+        return head is not None and head.status == "erased"
     finally:
         await store.close()
 
@@ -88,6 +101,18 @@ def thread_in_export(file: str, lines: Iterable[bytes], thread_id: str | None) -
         fault = f"{file} has no thread {thread_id!r}" if thread_id else f"Name one thread of {file}"
         raise Problem(404, "unknown_thread", f"{fault}. It has: {names}.")
     return Tree(events)
+
+
+def without_hidden(tree: Tree) -> Tree:
+    """As its owner would see it if its agents were gone: without all that they hid from any role."""
+    recorded = defaultdict[str, list[Hidden]](list)
+    events = sorted(chain.from_iterable(map(tree.own_events, tree.starts)), key=lambda event: event.seq)
+    try:
+        for started in tree.starts.values():
+            recorded[started.agent or ""].append(msgspec.convert((started.private or {}).get("hidden", {}), Hidden))
+        return Tree(Veil({agent: strictest(rules) for agent, rules in recorded.items()}, is_owner=True).apply(events))
+    except msgspec.ValidationError as error:
+        raise Problem(400, "invalid_request", f"What its agent hid cannot be read: {error}.") from None
 
 
 def runs_up_to(tree: Tree, run_id: str | None) -> list[list[Event]]:

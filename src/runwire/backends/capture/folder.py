@@ -7,10 +7,12 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+
+import msgspec
 
 from runwire.backends.capture.notes import BODY, NOTES
 from runwire.backends.settings import ConfigError
@@ -19,11 +21,15 @@ MAX_RESPONSES = 100
 MAX_HELD = 64 << 20  # bytes in memory, of all the responses that are yet to be written
 
 _OURS = re.compile(r"(\d{8}T\d{6}\.\d{3}Z-([0-9a-f]{16})-[0-9a-f]{8})\.body(?:\.json|\.part)?")
-_ERASED = ".erased-"
+_ERASED = ".erased"  # a folder with a mark for each thread that was erased a moment ago
 _ERASED_SECONDS = 600  # far longer than a stopped run takes to hand its response in, on any worker
 
 logger = logging.getLogger("runwire")
 _folders: dict[Path, "Folder"] = {}  # they outlive a reload, so that erasure still finds them
+
+
+class _Owner(msgspec.Struct, rename="camel"):
+    thread_id: str
 
 
 class Folder:
@@ -73,6 +79,25 @@ class Folder:
         except OSError as error:
             logger.error("An erased thread's responses may be left in %s: %s", self._path, error)
 
+    async def sweep(self, is_erased: Callable[[str], Awaitable[bool]]) -> None:
+        """For threads that were erased where this folder is not known: by a command, or on another machine."""
+        with suppress(FileNotFoundError):
+            thread_ids = await asyncio.wrap_future(self._worker.submit(self._survey))
+            if erased := [thread_id for thread_id in thread_ids if await is_erased(thread_id)]:
+                await self.forget(erased)
+
+    def _survey(self) -> set[str]:
+        """The threads that have responses here. It drops the marks that have served."""
+        for mark in (self._path / _ERASED).glob("*"):
+            with suppress(FileNotFoundError):
+                if time.time() - mark.stat().st_mtime > _ERASED_SECONDS:
+                    mark.unlink()
+        thread_ids = set()
+        for file in self._path.glob(f"*{NOTES}"):
+            with suppress(OSError, ValueError):  # it is being written, or someone has edited it
+                thread_ids.add(msgspec.json.decode(file.read_text("utf-8-sig"), type=_Owner).thread_id)
+        return thread_ids
+
     def _write(self, thread: str, body: bytes, notes: bytes) -> None:
         now = time.time()
         stamp = f"{time.strftime('%Y%m%dT%H%M%S', time.gmtime(now))}.{int(now % 1 * 1000):03}Z"
@@ -84,7 +109,7 @@ class Folder:
                 with open(file, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as out:
                     out.write(data)
             files[1].rename(files[2])  # so that a body is whole, and has its notes
-            is_kept = not (self._path / f"{_ERASED}{thread}").exists()
+            is_kept = not (self._path / _ERASED / thread).exists()
         finally:
             for file in () if is_kept else files:
                 file.unlink(missing_ok=True)
@@ -92,27 +117,28 @@ class Folder:
 
     def _erase(self, threads: set[str]) -> None:
         """A response that is still on its way finds the mark."""
-        for thread in threads:
-            with suppress(OSError):  # on a full disk, deleting matters more
-                (self._path / f"{_ERASED}{thread}").touch(0o600)
+        with suppress(OSError):  # on a full disk, deleting matters more
+            (self._path / _ERASED).mkdir(0o700, exist_ok=True)
+            for thread in threads:
+                (self._path / _ERASED / thread).touch(0o600)
         self._prune(threads)
 
     def _prune(self, erased: Collection[str] = ()) -> None:
-        names = [file.name for file in self._path.iterdir()]
-        ours = list(filter(None, map(_OURS.fullmatch, names)))
+        ours = list(filter(None, (_OURS.fullmatch(file.name) for file in self._path.iterdir())))
         kept = set(sorted({found[1] for found in ours if found[2] not in erased})[-MAX_RESPONSES:])
         for found in (found for found in ours if found[1] not in kept):
             (self._path / found[0]).unlink(missing_ok=True)
-        for mark in (self._path / name for name in names if name.startswith(_ERASED)):
-            with suppress(FileNotFoundError):
-                if time.time() - mark.stat().st_mtime > _ERASED_SECONDS:
-                    mark.unlink()
 
 
 async def forget(thread_ids: Collection[str]) -> None:
     """Delete these threads' responses from every folder that this process has been given."""
     for folder in list(_folders.values()) if thread_ids else ():
         await folder.forget(thread_ids)
+
+
+async def sweep(is_erased: Callable[[str], Awaitable[bool]]) -> None:
+    for folder in list(_folders.values()):
+        await folder.sweep(is_erased)
 
 
 def _digest(thread_id: str) -> str:

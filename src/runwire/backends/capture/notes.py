@@ -42,6 +42,7 @@ class Notes(Struct, rename="camel", kw_only=True):
     runwire: str = ""  # its version
     thread_id: str
     run_id: str
+    new_turn: bool = False  # it answers a user's message
     model: str | None
     started_at: Count  # Unix ms
     took: Count = 0  # ms

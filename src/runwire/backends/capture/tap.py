@@ -34,7 +34,7 @@ class Tap:
     def __init__(
         self, folder: Folder | None, reading: Reading, request: Request, secrets: Callable[[], set[str]]
     ) -> None:
-        self._folder = folder
+        self._folder = None if request.rehearsal else folder  # erasure could not tell whose history an evaluation had
         self._reading = reading
         self._request = request
         self._secrets = secrets
@@ -56,6 +56,7 @@ class Tap:
         notes = Notes(
             thread_id=request.thread_id,
             run_id=request.run_id,
+            new_turn=any(message.role == "user" for message in request.inputs),
             model=settings.model,
             started_at=now_ms(),
             reading={key: value for key in READING if (value := getattr(settings, key)) not in (None, {})},
