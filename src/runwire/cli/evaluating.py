@@ -7,6 +7,7 @@ import sys
 from collections.abc import AsyncIterator, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -157,7 +158,7 @@ def _picked(location: str, agent: str, stored: Stored) -> list[Case]:
     wanted, cases = Wanted(agent, score, stored.failed, stored.from_backend, stored.since, stored.until), list[Case]()
 
     async def pick(log: Log) -> None:
-        with progress(iter(()), "Reading threads") as bar:
+        with progress(count(), "Reading threads") as bar:
             async for thread_id in _threads(log, stored):
                 cases.extend(await cases_in(log, thread_id, wanted, limit - len(cases)))
                 bar.update(1)
