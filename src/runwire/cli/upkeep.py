@@ -72,7 +72,7 @@ def erase(
     tenant: str | None,
     older_than: float | None,
     dry_run: bool,
-    record: tuple[Path, ...] = (),
+    record: tuple[Path, ...],
 ) -> None:
     async def choose(log: Log) -> list[str]:
         for thread_id in named:
