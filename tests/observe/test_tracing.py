@@ -14,9 +14,9 @@ from runwire.backends.settings import ConfigError
 from runwire.runtime import tracing
 from runwire.server import otel
 from runwire.server.config import Config
-from tests.conversations.helpers import until
 from tests.observe.helpers import MARKER, calling, result, saying, with_spare
 from tests.support import peers
+from tests.support.cluster import eventually
 from tests.support.gateway import Gateway
 from tests.support.hosting import hosting
 from tests.support.upstream import Upstream
@@ -33,6 +33,9 @@ class Spans:
 
     def named(self, name=""):
         return [span for span in self._exporter.get_finished_spans() if span.name.startswith(name)]
+
+    async def ended(self, name):
+        return self.named(name)
 
     def paths(self):
         by_id = {span.context.span_id: span for span in self.named()}
@@ -135,10 +138,8 @@ async def test_a_call_that_waits_for_a_yes_has_one_span(host, spans):
     assert [span.attributes["runwire.status"] for span in spans.named()] == ["interrupted", "success", "complete"]
 
 
-@pytest.mark.parametrize(
-    ("how", "statuses"), [("cancel", ["cancelled"]), ("shutdown", ["failed"]), ("lease", ["abandoned", "failed"])]
-)
-async def test_spans_end_however_the_run_does(tmp_path, spans, request, how, statuses):
+@pytest.mark.parametrize(("how", "status"), [("cancel", "cancelled"), ("shutdown", "failed"), ("lease", "abandoned")])
+async def test_spans_end_however_the_run_does(tmp_path, spans, request, how, status):
     async def wait():
         await asyncio.Event().wait()
 
@@ -154,10 +155,9 @@ async def test_spans_end_however_the_run_does(tmp_path, spans, request, how, sta
             await client.cancel("r")
         elif how == "lease":
             wire._open[0].threads.node.lost.set()
-            await until(lambda: len(spans.named("invoke_agent default")) == 2)  # the node takes it up again, to end it
-    names = ["execute_tool wait", "invoke_agent helper", *["invoke_agent default"] * len(statuses)]
-    assert [span.name for span in spans.named()] == names
-    assert [span.attributes["runwire.status"] for span in spans.named()[2:]] == statuses
+            await eventually(lambda: spans.ended("invoke_agent default"))
+    assert [span.name for span in spans.named()] == ["execute_tool wait", "invoke_agent helper", "invoke_agent default"]
+    assert spans.named()[-1].attributes["runwire.status"] == status
 
 
 @pytest.mark.parametrize("transport", ["sse", "ndjson", "websocket", "graphql"])
