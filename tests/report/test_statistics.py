@@ -8,7 +8,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from runwire.evals.distributions import beta_cdf, t_quantile
-from runwire.evals.statistics import Histogram, Interval, Mean, Quantile, Share, Sums, compare, compare_paired
+from runwire.evals.statistics import (
+    Histogram,
+    Interval,
+    Mean,
+    Quantile,
+    Share,
+    Sums,
+    compare,
+    compare_means,
+    compare_paired,
+)
 from runwire.model.cells import csv_line, terminal_cell
 
 
@@ -54,6 +64,13 @@ def test_intervals_hold_the_truth_though_a_threads_values_are_alike(lengths):
             misses[name] += not (found.low is None or found.low <= truth <= found.high)
     assert max(misses["mean"], misses["share"], misses["median"]) <= 14  # 7.5 are due
     assert (misses["as if independent"] > 50) == (lengths != (1,))
+
+
+def test_a_small_sample_of_skewed_values_is_not_taken_for_a_lower_one():
+    draw = random.Random(2)
+    pairs = [[Mean.of(draw.lognormvariate(0, 1.5) for _ in range(n)) for n in (30, 150)] for _ in range(400)]
+    assert sum(compare(few.interval(0.99), many.interval(0.99)) != 0 for few, many in pairs) > 8
+    assert sum(compare_means(few, many, 0.99) != 0 for few, many in pairs) <= 4
 
 
 @given(st.text("=+-@\t\r\n ;,\"'a\x1b\x9b\u202e\uff1d"))

@@ -28,7 +28,7 @@ async def trials(path, count, runs, lengths, main=None, other=None, dearer=1):
 
 @pytest.mark.parametrize("lengths", [(1,), (1, 2, 12)])
 async def test_equal_backends_are_not_told_apart(tmp_path, lengths):
-    """Of a hundred, one may be. Taking a thread's runs for independent ones tells most of the second kind apart."""
+    """Of a hundred, one may be."""
     found = await trials(tmp_path, 40, 200 if lengths == (1,) else 400, lengths)
     assert len(found) == 40
     assert sum(bool(each.worse or each.better or each.cost) for each in found) <= 1

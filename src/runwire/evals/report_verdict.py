@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from runwire.evals.report_figures import FIGURES, FigureName
-from runwire.evals.statistics import Interval, Mean, Quantile, Share, compare, confidence_for
+from runwire.evals.statistics import Interval, Mean, Quantile, Share, compare, compare_means, confidence_for
 from runwire.model.cells import terminal_cell
 
 Sample = Share | Mean | Quantile
@@ -57,7 +57,12 @@ def comparisons(backends: list[Evidence]) -> list[Comparison]:
                 return 0
             figure = FIGURES[name]
             least = 0 if figure.kind == "share" else max(figure.least_gap, _LEAST_GAP * max(first.value, second.value))
-            return compare(first, second) if abs(first.value - second.value) > least else 0
+            if abs(first.value - second.value) <= least:
+                return 0
+            one, another = other.samples[name], baseline.samples[name]
+            if isinstance(one, Mean) and isinstance(another, Mean):
+                return compare_means(one, another, confidence)
+            return compare(first, second)
 
         signs = {name: sign(name) * FIGURES[name].worse for name in _JUDGED}
         worse, better = ([name for name in signs if signs[name] == wanted] for wanted in (1, -1))

@@ -131,6 +131,20 @@ def compare(first: Interval, second: Interval) -> Sign:
     return 1 if _is_above(first, second) else -1 if _is_above(second, first) else 0
 
 
+def compare_means(first: Mean, second: Mean, confidence: float = CONFIDENCE) -> Sign:
+    """The same for skewed values, such as costs. Both are given the wider spread of the two.
+
+    A small sample that lacks the rare large values has both a low mean and a low spread, and would seem surely lower.
+    """
+    both = first.sums, second.sums
+    if (fewest := min(sums.groups for sums in both)) < 2:
+        return 0
+    variance = max(sums.variance * sums.groups for sums in both) * sum(1 / sums.groups for sums in both)
+    reach = t_quantile((1 + confidence) / 2, fewest - 1) * math.sqrt(variance)
+    gap = first.sums.y / first.sums.n - second.sums.y / second.sums.n
+    return 1 if gap > reach else -1 if gap < -reach else 0
+
+
 def compare_paired(pairs: Iterable[tuple[float, float]], confidence: float = CONFIDENCE) -> Sign:
     """The same for two results of each case, by the exact sign test. For passes and fails that is McNemar's."""
     higher = [first > second for first, second in pairs if first != second]
