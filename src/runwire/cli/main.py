@@ -175,7 +175,8 @@ def report(as_json: bool, **options: Any) -> None:
     """Show how each backend of each agent has done, and whether they differ. The server may be running."""
     from runwire.cli.report import print_report
 
-    print_report(**options | ({"form": "json"} if as_json else {}))
+    options["form"] = "json" if as_json else options["form"]
+    print_report(**options)
 
 
 @main.command()
