@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from runwire import Agent, Remote, RunFailure, Runwire
+from runwire import Agent, Blocked, Remote, RunFailure, Runwire
 from runwire.model import grammar
 from runwire.model.reducer import fold
 from runwire.model.request import Caller, Input, Start, Text
@@ -139,17 +139,103 @@ async def test_it_goes_down_the_list_and_only_the_last_is_tried_again(host, upst
     assert said(await server.view())[1:] == [("assistant", "Right")]
 
 
-@pytest.mark.parametrize("ending", ["failed", "cancelled"])
-async def test_the_partial_answer_is_kept_if_nothing_takes_its_place(host, upstream, spare, ending):
-    server = await host(chain(main=model(upstream), spare=model(spare, retry_for=0)))
-    await server.post(runId="r")
-    (exchange := await upstream.next()).say("Half")
-    exchange.cut()
-    waiting = await spare.next()
-    await (refusing(500)(waiting) if ending == "failed" else server.cancel("r"))
+def a2a_task(state):
+    task = {"id": "k", "contextId": "c", "status": {"state": f"TASK_STATE_{state}"}}
+    return {"jsonrpc": "2.0", "id": "stream", "result": {"task": task}}
+
+
+_SILENT = {
+    "openai-chat": sse(chunk(role="assistant", content=""), {"error": {"message": "overloaded"}}),
+    "ag-ui": sse(
+        {"type": "RUN_STARTED", "threadId": "t", "runId": "r"},
+        {"type": "STEP_STARTED", "stepName": "s"},
+        {"type": "RUN_ERROR", "message": "x"},
+    ),
+    "a2a": sse(*(a2a_task(state) for state in ("WORKING", "FAILED"))),
+}
+
+
+@pytest.mark.parametrize("kind", [*_SILENT, "python"])
+async def test_the_partial_answer_and_its_error_are_kept_if_nothing_takes_its_place(host, upstream, spare, kind):
+    upstream.answer(sse(chunk(content="Half")))
+    spare.answer(_SILENT.get(kind))
+    (down := Named("down")).is_down = True
+    second = down if kind == "python" else model(spare, kind, retry_for=0)
+    server = await host(chain(main=model(upstream, retry_for=0), spare=second))
+    await server.run()
     events = await server.events()
-    assert (switches(events), events[-1]["status"]) == ([("spare", "upstream_truncated")], ending)
+    assert (switches(events), events[-1]["error"]["code"]) == ([("spare", "upstream_truncated")], "upstream_truncated")
+    assert "The fallback 'spare' failed too" in events[-1]["error"]["message"]
     assert said(await server.view())[1:] == [("assistant", "Half")]
+
+
+async def test_a_stop_during_the_switch_keeps_the_partial_answer(host, upstream, spare):
+    upstream.answer(sse(chunk(content="Half")))
+    server = await host(chain(main=model(upstream), spare=model(spare)))
+    await server.post(runId="r")
+    await spare.next()
+    await server.cancel("r")
+    assert switches(await server.events()) == [("spare", "upstream_truncated")]
+    assert said(await server.view())[1:] == [("assistant", "Half")]
+
+
+@pytest.mark.parametrize("was_skipped", [False, True])
+async def test_a_broken_fallback_does_not_cost_the_first_backend_its_turn(host, upstream, spare, was_skipped):
+    spare.script = refusing(401)
+    server = await host(chain(main=model(upstream), spare=model(spare)))
+    for _ in range(5 * was_skipped):
+        server.wire.agents[0].backends[0].breaker.failed()
+    await server.post()
+    if not was_skipped:
+        await refusing(503)(await upstream.next())
+    (await upstream.next()).finish("Right")
+    assert [backend for backend, _ in switches(await server.events())] == ["spare", "main"]
+    assert said(await server.view())[1:] == [("assistant", "Right")]
+
+
+async def test_what_a_fallback_refuses_is_still_sent_to_the_threads_own_backend(host, upstream, spare):
+    upstream.script, spare.script = refusing(503), refusing(400)
+    server = await host(chain(main=model(upstream, retry_for=0), spare=model(spare)))
+    await server.run([{"kind": "image", "url": "https://example.com/owl.png"}])
+    upstream.answer(chat_answer("ok"))
+    await server.run("again")
+    assert "owl.png" in str(upstream.exchanges[-1].body["messages"][0]["content"][0]["image_url"])
+    errors = (await server.http.get("/v1/report")).text
+    assert ("upstream_overloaded" in errors, "upstream_rejected" in errors) == (True, True)
+
+
+async def test_a_fallback_that_gave_no_answer_does_not_keep_the_thread(host):
+    main, spare = Named("main", "none"), Named("spare")
+    main.is_down = spare.is_down = True
+    server = await host(chain(main=main, spare=spare))
+    await server.run()
+    assert (await server.run())[0]["backend"] == "main"
+
+
+async def test_a_route_can_keep_its_callers_off_the_fallback(host):
+    (main := Named("main")).is_down = True
+    routes = [{"header": {"x-bank": "1"}, "backends": {"main": 1}, "fallback": []}]
+    server = await host(Agent({"main": main, "spare": Named("spare")}, fallback=["spare"], routes=routes))
+    assert (await server.run())[-1]["status"] == "complete"
+    server.http.headers["x-bank"] = "1"
+    assert switches(await server.run()) == []
+
+
+async def test_no_fallback_gets_round_an_a2a_agents_no_or_a_filter(host, upstream, spare):
+    async def moderate(text, side):
+        await asyncio.sleep(0.1)
+        if "forbidden" in text:
+            raise Blocked
+
+    upstream.answer(sse(a2a_task("REJECTED")))
+    spare.answer(sse(chunk(content="forbidden. And")))
+    last = Named("last")
+    declining = chain(main=Backend(model(upstream, "a2a"), side_effects=False), last=last)
+    filtered = Agent({"main": model(spare), "last": last}, fallback=["last"], filters=[{"hook": moderate}])
+    server = await host({"default": declining, "filtered": filtered})
+    assert (await server.run())[-1]["status"] == "failed"
+    assert (await server.run(agent="filtered"))[-1]["finish"] == "content_filter"
+    assert last.calls == 0
 
 
 async def test_an_agent_is_left_only_if_it_cannot_have_acted(host, upstream, nowhere):
@@ -258,10 +344,15 @@ async def test_the_breaker_spares_a_failing_backend_and_lets_one_run_try_it_late
     assert await reasons(1) == [None]  # with every breaker open, the backends are tried all the same
 
 
-async def test_one_callers_bad_requests_do_not_open_the_breaker(host, upstream):
-    upstream.script = refusing(401)
-    server = await host(chain(main=Backend(model(upstream), breaker={"failures": 1}), spare=Named("spare")))
-    assert [switches(await server.run()) for _ in range(3)] == [[("spare", "upstream_auth")]] * 3
+@pytest.mark.parametrize(
+    ("status", "headers", "opens"), [(401, {}, False), (429, {}, True), (429, {"X-Thread": "{{thread_id}}"}, False)]
+)
+async def test_one_callers_bad_requests_do_not_open_the_breaker(host, upstream, status, headers, opens):
+    upstream.script = refusing(status)
+    main = Backend(model(upstream, headers=headers), breaker={"failures": 1})
+    server = await host(chain(main=main, spare=Named("spare")))
+    await server.run()
+    assert (switches(await server.run()) == [("spare", "circuit_open")]) == opens
 
 
 async def test_a_run_is_resumed_on_its_fallback_after_a_crash(serve, upstream, spare):
@@ -272,13 +363,14 @@ async def test_a_run_is_resumed_on_its_fallback_after_a_crash(serve, upstream, s
     pieces = [b"id: %d\n%b" % (n, sse(chunk(content=text))) for n, text in enumerate(("Ri", "gh", "t"), 1)]
     async with server.live() as feed:
         (exchange := await upstream.next()).say("Wrong")
+        exchange.send(sse({"choices": [], "usage": {"prompt_tokens": 5}}))
         exchange.cut()
         (await spare.next()).send(b"".join(pieces[:2]))
         await feed.until_text("Righ")
     await server.kill()
     await server.start()
     (await spare.next()).end(b"".join(pieces[1:]) + b"id: 4\n" + sse(chunk("stop")) + b"id: 5\n" + sse("[DONE]"))
-    assert (await server.events())[-1]["status"] == "complete"
+    assert (await server.events())[-1]["usage"] == {"input": 5}
     assert said(await server.view())[1:] == [("assistant", "Right")]
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import signal
+import sys
 
 import psutil
 import pytest
@@ -137,20 +138,58 @@ async def test_a_backend_that_is_as_it_was_is_kept_and_another_is_closed_after_i
     assert (said(await server.view())[-1], Closing.closed.empty()) == (("assistant", "new"), True)
 
 
-async def test_an_open_stream_obeys_new_rules_and_those_of_an_agent_that_is_gone(mounted, file, upstream):
-    hiding = settings(upstream, 'backends = { main = 1 }\nhide = ["reasoning"]', "watch = false")
-    server = await mounted(settings(upstream, top="watch = false"))
-    async with server.live() as feed:
-        (exchange := await upstream.next()).send(sse(chunk(reasoning="shown")))
-        await feed.until_text("shown")
-        for text in (hiding, hiding.replace("agents.default", "agents.other").replace('hide = ["reasoning"]', "")):
-            file.write_text(text)
+async def test_an_open_stream_takes_new_rules_at_its_next_run(mounted, file, upstream):
+    async def answer(reasoning, then=None):
+        await server.post()
+        (exchange := await upstream.next()).send(sse(chunk(reasoning=reasoning)))
+        if then:
+            await feed.until_text(reasoning)
+            file.write_text(then)
             await server.wire.reload()
-            exchange.send(sse(chunk(reasoning="secret"), chunk(content="said")))
-            await feed.until(lambda event: event.get("delta") == "said")
-        exchange.finish()
-        assert "secret" not in str(await feed.until(None)) + str(await server.view())
-        assert_problem(await server.post(), 404, "unknown_agent")
-        file.write_text(settings(upstream, top="watch = false"))
+        exchange.finish(".")
+        await feed.until("run.finished")
+
+    server = await mounted(settings(upstream, top="watch = false"))
+    upstream.answer(chat_answer("ok"))
+    await server.run()
+    upstream.script = None
+    async with server.follow() as feed:
+        await feed.until("run.finished")
+        await answer("shown", then=settings(upstream, 'backends.main = 1\nhide = ["reasoning"]', "watch = false"))
+        await answer("secret")
+    assert ("shown" in str(await server.view()), "secret" in str(feed.events)) == (False, False)
+    types = [event["type"] for event in feed.events]
+    assert types.count("block.started") == types.count("block.finished")
+
+
+async def test_an_agent_that_is_removed_keeps_its_rules_to_its_own_threads(mounted, file, upstream):
+    upstream.answer(sse(chunk(reasoning="secret")) + chat_answer("ok"))
+    base = settings(upstream, top="watch = false")
+    both = f'{base}[agents.other]\nbackends.main = 1\nhide = ["state", "reasoning"]\n[agents.plain]\nbackends.main = 1'
+    server = await mounted(both)
+    await server.run(thread="u", state={"cart": 1})
+    for agent in ("plain", "other"):
+        await server.run(agent=agent)
+    async with server.follow(), server.follow("u"):
+        file.write_text(base)
         await server.wire.reload()
-        assert "secret" in str(await server.view())
+        assert_problem(await server.post(agent="other"), 404, "unknown_agent")
+        assert str(await server.view()).count("secret") == 1
+        await server.run(thread="u", state={"cart": 2})
+        assert (await server.view("u"))["state"] == {"cart": 2}
+        file.write_text(both.replace(', "reasoning"', ""))
+        await server.wire.reload()
+        assert str(await server.view()).count("secret") == 2
+
+
+async def test_a_file_that_is_cut_short_or_whose_module_exits_is_refused(mounted, file, upstream, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path[:])
+    server = await mounted(text := settings(upstream, top="watch = false"))
+    file.with_name("needy.py").write_text("raise SystemExit('Set the key first')")
+    for bad, words in (
+        (text.partition("[backends.next]")[0], "cut short"),
+        (f'{text}[backends.n]\nadapter = "needy:a"', "key"),
+    ):
+        file.write_text(bad)
+        with pytest.raises(ConfigError, match=words):
+            await server.wire.reload()

@@ -44,6 +44,7 @@ class Remote:
         maker = f"{dialect.name} {to.base.with_user(None).with_query(None)} {given.model}"
         self.origin = hashlib.sha256(maker.encode()).hexdigest()[:8]
         placeholders = frozenset(template.names_in([given.headers, given.body]))
+        self.varies_by_caller = bool(placeholders or given.hook)
         self._target = Target(given.model, self.origin, reading.options, placeholders)
         recordings = Folder.at(given.record) if given.record else None
         self._route = Route(to, reading, self._target, http, transport_for(http, to.base), recordings)

@@ -102,7 +102,7 @@ class Attempts:
                 ended.append(self._end(attempt, at, "failed", event.reason, event.usage))
                 self._begin(event, attempt.agent, event.backend, at)
             case ev.RunFinished():
-                code = event.error.code if event.error else None
+                code = str((event.private or {}).get("fallback_error", event.error.code)) if event.error else None
                 ended.append(self._end(attempt, event.time, event.status, code, event.usage))
 
     def _take_result(self, event: ev.ToolFinished, attempt: Attempt) -> None:

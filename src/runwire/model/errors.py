@@ -25,6 +25,8 @@ class RunFailure(Exception):
         self.cause = cause
         self.retry_after = 0.0  # seconds, if the backend said
         self.unsent = False  # the request surely never reached the backend
+        self.is_refusal = False  # the backend works, and declines
+        self.fallback_code: str | None = None  # if this is the first backend's failure: that of the last one
 
 
 def failure_from(error: BaseException, who: str) -> RunFailure:

@@ -10,7 +10,6 @@ from runwire.model.events import Event, InterruptRaised, Namespace, Usage
 from runwire.model.outbox import Outbox
 from runwire.model.patches import Patcher
 from runwire.model.surfaces import Surfaces
-from runwire.model.takeover import Takeover
 from runwire.model.view import View
 
 if TYPE_CHECKING:
@@ -58,7 +57,6 @@ class Ledger:
         self.messages: list[str] = []  # all that were begun
         self.attempt = 1
         self.attempts_before = 0  # on other backends
-        self.takeover: Takeover | None = None  # from one of those
         self.has_spare: Callable[[RunFailure], bool] | None = None  # whether another backend would take over
         self.scrubbers: list[Callable[[str], str]] = []  # each takes credentials out of a failure's cause
         self.memos: defaultdict[str, dict[str, Any]] = defaultdict(dict)
@@ -69,7 +67,7 @@ class Ledger:
         if self.unsaved and not getattr(event, "transient", False):
             unsaved, self.unsaved = self.unsaved, defaultdict(dict)
             event.private = (event.private or {}) | {"memo": dict(unsaved)}
-        if not (self.takeover and self.takeover.holds(event)):
+        if not ((takeover := self.outbox.takeover) and takeover.holds(event)):
             self.outbox.put(event)
 
     def scrubbed(self, text: str) -> str:

@@ -9,6 +9,7 @@ from runwire.model.errors import RunFailure
 from runwire.model.events import EVENT, BlockDelta, Event, Namespace, ToolDelta
 from runwire.model.ids import Ids
 from runwire.model.masking import UNMASKED
+from runwire.model.takeover import Takeover
 from runwire.model.view import View
 
 
@@ -24,6 +25,7 @@ class Outbox:
         self.closed = False
         self.masking = UNMASKED
         self.mailbox: Any = None  # set by a transport whose backend posts its records to the server
+        self.takeover: Takeover | None = None  # while a failed attempt's output still stands
         self._waiting: list[Event | Deltas] = []
         self._counter = 0
 

@@ -11,38 +11,32 @@ if TYPE_CHECKING:
 class Takeover:
     """What a failed attempt wrote stands until another has something to put in its place, and for good if none has.
 
-    The switches wait here meanwhile, since the first of them names what it discards.
+    The switch waits here meanwhile, since it names what it discards. So do later events that say nothing.
     """
 
-    def __init__(self, failed: "Writer", messages: list[str], state: Any) -> None:
-        """`messages` are those that the attempt wrote, and `state` is the one that it began with."""
-        self.is_over = False
+    def __init__(self, failed: "Writer", state: Any) -> None:
+        """`state` is the one that the attempt began with."""
         self._failed = failed
-        self._messages = messages
         self._state = state
-        self._held: list[ev.RunRetrying] = []
-
-    @property
-    def has_output(self) -> bool:
-        return bool(self._messages)
+        self._held: list[ev.Event] = []
 
     def holds(self, event: ev.Event) -> bool:
         """Is shown each event of the attempts that follow, before that is written."""
-        if self.is_over:
-            return False
         if type(event) is ev.RunRetrying and not event.discarded:
             event.private = (event.private or {}) | {"at": ev.now_ms()}
-            self._held.append(event)
-            return True
-        is_cut = type(event) is ev.RunFinished and event.status in ("failed", "cancelled")
-        self.finish(discard=not is_cut)
-        return False
+        elif not (isinstance(event, ev.StepStarted | ev.StepFinished) or getattr(event, "patch", None) == []):
+            self.finish(discard=not (type(event) is ev.RunFinished and event.status in ("failed", "cancelled")))
+            return False
+        self._held.append(event)
+        return True
 
     def finish(self, *, discard: bool = True) -> None:
-        self.is_over = True
+        failed, switch = self._failed, self._held[0]
+        assert isinstance(switch, ev.RunRetrying)
+        failed.outbox.takeover = None
         if discard:
-            self._failed.put_state_back(self._state)
-            self._held[0].discarded = tuple(self._messages)
-        self._failed.give_up(discard=discard)
-        for retrying in self._held:
-            self._failed.outbox.put(retrying)
+            failed.put_state_back(self._state)
+            switch.discarded = tuple(failed.ledger.messages)
+        failed.give_up(discard=discard)
+        for event in self._held:
+            failed.outbox.put(event)

@@ -242,7 +242,7 @@ class Writer(MessageWriter):
         self.ledger.scopes.clear()
 
     def put_state_back(self, state: Any) -> None:
-        if not jsontext.same(self.state, state):
+        if self.outbox.is_screened or not jsontext.same(self.state, state):  # a hook may have changed it unseen
             self._log_state([{"op": "replace", "path": "", "value": state}], state)
 
     def _close(self, status: RunEnding, discard: bool) -> None:
@@ -273,6 +273,7 @@ class Writer(MessageWriter):
             del ledger.scopes[self.namespace[:-1]].children[self.namespace]
         else:
             finish = self._finish(status)
+            cause |= {"fallback_error": failure.fallback_code} if failure and failure.fallback_code else {}
             private = cause | ({"finish": self.backend_reason} if self.backend_reason not in (None, finish) else {})
             self.emit(ev.RunFinished(status, finish, ledger.usage(), error, private=private or None))
             self.outbox.closed = True

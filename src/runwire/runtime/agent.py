@@ -45,6 +45,7 @@ class Route:
     users: frozenset[str] = frozenset()
     roles: frozenset[str] = frozenset()
     headers: dict[str, str] = field(default_factory=dict)
+    fallback: list[str] | None = None  # in place of the agent's
 
     def fits(self, caller: Caller) -> bool:
         return (
@@ -105,6 +106,9 @@ class Agent:
         """All that decides what its threads' readers see."""
         hidden = [(name, role.hidden) for name, role in self.roles.items()]
         return self.hidden_from_any, self.anyone.hidden, hidden, self.only_roles, self.only_tenants
+
+    def route_for(self, caller: Caller) -> Route | None:
+        return next((route for route in self.routes if route.fits(caller)), None)
 
     def backend_named(self, name: str | None) -> Backend | None:
         return next((backend for backend in self.backends if backend.name == name), None)

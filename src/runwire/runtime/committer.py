@@ -272,6 +272,8 @@ class LiveOutbox(Outbox):
 
     async def history(self) -> View:
         assert self._history, "only a run's own outbox has a history"
+        if self.takeover:  # or the failed attempt would be part of it
+            self.takeover.finish()
         if self._waiting or self._ready or self._committer.is_writing(self.thread):
             await self.drain()
         async with self._folding:

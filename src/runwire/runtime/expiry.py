@@ -8,6 +8,7 @@ from msgspec import UNSET
 
 from runwire.model.errors import Problem
 from runwire.model.events import now_ms
+from runwire.model.logged import about
 from runwire.model.reducer import fold
 from runwire.model.request import Caller, Start
 from runwire.model.tree import Tree
@@ -26,7 +27,8 @@ async def expire_questions(runtime: "Runtime") -> None:
             with suppress(Problem):  # the thread is busy or erased, or the server is stopping
                 await _expire(runtime, thread_id, question_id)
         except Exception:  # one damaged thread must not keep the others' questions open
-            logging.getLogger("runwire").exception("A question of thread %s could not be closed", thread_id)
+            said = "A question of thread %s could not be closed"
+            logging.getLogger("runwire").exception(said, thread_id, extra=about(thread_id))
 
 
 async def _expire(runtime: "Runtime", thread_id: str, question_id: str) -> None:

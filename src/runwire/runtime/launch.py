@@ -26,7 +26,7 @@ from runwire.runtime.fallback import Fallback
 from runwire.runtime.loader import Loader
 from runwire.runtime.plan import Plan
 from runwire.runtime.recorded import brief, record, request_of
-from runwire.runtime.routing import Past, named, routed
+from runwire.runtime.routing import Past, left_on, named, routed, spares_for
 from runwire.runtime.run import ActiveRun
 from runwire.runtime.screening import ScreenedOutbox
 from runwire.runtime.thread import Thread
@@ -126,11 +126,10 @@ def prepare(tree: Tree, start: Start, plan: Plan, agents: Mapping[str, Agent]) -
     agent.check_params(start.params)
     if earlier and start.agent is None:
         start = _carried_on(start, request_of(earlier, Reducer()))
-    past, wanted = Past.of(agent, history, plan.inputs), start.backend or _chosen_earlier(earlier, agent)
+    past, wanted = Past.of(agent, tree, history, plan.inputs), start.backend or _chosen_earlier(earlier, agent)
     backend = named(agent, wanted) if wanted else routed(agent, start, past)
-    spares = [each for name in agent.fallback if name != backend.name and (each := agent.backend_named(name))]
-    spares = [] if wanted else spares
-    switches = started.parent_run_id is not None and tree.run(started.parent_run_id).backend != backend.name
+    spares = [] if wanted else spares_for(agent, start.caller, backend)
+    switches = started.parent_run_id is not None and left_on(tree, tree.run(started.parent_run_id)) != backend.name
     asked = [question for question in history.interrupts if question.run_id == started.parent_run_id]
     if switches and past.is_holders_alone and not all(question.is_rules for question in asked):
         detail = f"{backend.name!r} did not ask these questions. Retry from the user's message, or send a new one."

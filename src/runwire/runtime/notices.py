@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from runwire.model.errors import Problem
 from runwire.model.events import now_ms
+from runwire.model.logged import about
 from runwire.model.reducer import fold
 from runwire.model.request import Caller
 from runwire.model.selector import Selector
@@ -71,7 +72,8 @@ class Notices:
                     raise BaseExceptionGroup("not taken", errors)
         except (Exception, BaseExceptionGroup) as error:
             wait, cause = min(2**notice.tries, _LONGEST_WAIT), getattr(error, "exceptions", error)
-            logger.warning("The notice of run %s is sent again in %d s: %r", notice.run_id, wait, cause)
+            ids = about(notice.thread_id, notice.run_id)
+            logger.warning("The notice of run %s is sent again in %d s: %r", notice.run_id, wait, cause, extra=ids)
             self._outcomes.notices.append(replace(notice, tries=notice.tries + 1, due=now_ms() + 1000 * wait))
         else:
             self._outcomes.delivered.append(notice)

@@ -9,6 +9,7 @@ from runwire.model.errors import RunFailure
 from runwire.model.events import Event
 from runwire.model.grammar import Grammar
 from runwire.model.ids import Ids
+from runwire.model.logged import about
 from runwire.model.masking import Masking
 from runwire.model.reducer import Reducer
 from runwire.model.tree import Tree
@@ -41,7 +42,8 @@ def take_up(
         outbox = LiveOutbox(committer, thread, run_id)
         for event in grammar.ending(_CRASHED):
             outbox.put(event)
-        logger.warning("Run %s of thread %s was active when its server stopped, and has failed.", run_id, thread.id)
+        said = "Run %s of thread %s was active when its server stopped, and has failed."
+        logger.warning(said, run_id, thread.id, extra=about(thread.id, run_id))
         return None
     asked = Reducer(event for event in branch if event.seq < started.seq + given)
     asked.memos = whole.memos
@@ -55,6 +57,8 @@ def take_up(
     replaying.masking = request.masking = masker = Masker(agent.policy.output_masks, thread.id, whole.view().tool_calls)
     masker.is_id = id_test(replaying, tree)
     writer = Writer.for_run(replaying, Reducer(e for e in branch if e.seq <= begins).view(), agent.catalogs)
+    spent = [e.usage for e in tree.own_events(run_id) if type(e) is ev.RunRetrying and e.usage]
+    writer.ledger.usages += spent[-1:]  # by the backends that it has left
     brief(request, writer, asked, started)
     run = ActiveRun(replaying, writer, adapter, request, agent.unread_timeout)
     return run, partial(adapter.resume, request, _Past(run, replaying, whole, tree, agent))
@@ -166,6 +170,7 @@ class _Past:
             outbox.put(event)
         writer = Writer.for_run(outbox, Reducer([*self._tree.branch(run.id), *closers]).view(), self._agent.catalogs)
         writer.ledger.memos, writer.request = run.writer.ledger.memos, run.request
+        writer.ledger.usages = run.writer.ledger.usages
         writer.ledger.questions = [e for e in self._tree.own_events(run.id) if isinstance(e, ev.InterruptRaised)]
         run.writer = writer
         return writer

@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from runwire.model.errors import Problem
-from runwire.model.request import HistoryForm, Input, Start
-from runwire.model.view import View
+from runwire.model.request import Caller, HistoryForm, Input, Start
+from runwire.model.tree import Tree
+from runwire.model.view import Run, View
 from runwire.runtime.agent import Agent, Backend
 
 _RANKS: dict[HistoryForm, int] = {"none": 0, "text": 1, "whole": 2}
@@ -23,7 +24,7 @@ class Past:
     is_holders_alone: bool  # the run takes up questions or calls of the holder's own
 
     @classmethod
-    def of(cls, agent: Agent, history: View, inputs: list[Input]) -> "Past":
+    def of(cls, agent: Agent, tree: Tree, history: View, inputs: list[Input]) -> "Past":
         said = [m.role for m in history.messages if not m.namespace] + [message.role for message in inputs]
         is_mid_turn = bool(said) and said[-1] != "user"
         form: HistoryForm = "whole" if is_mid_turn else "text" if len(said) > 1 else "none"
@@ -31,12 +32,24 @@ class Past:
         asked = any(question.seq > turn_began and not question.is_rules for question in history.interrupts)
         waits = any(call.pending and call.executor != "client" for call in history.tool_calls)
         goes_on = not any(message.role == "user" for message in inputs)
-        holder = next((run.backend for run in history.runs[-1:] if run.agent == agent.name), None)
+        holder = next((left_on(tree, run) for run in history.runs[-1:] if run.agent == agent.name), None)
         return cls(holder, form, is_mid_turn, goes_on and (asked or waits))
 
     def suits(self, backend: Backend) -> bool:
         takes: HistoryForm = getattr(backend.adapter, "takes_history", "whole")
         return backend.name == self.holder or (not self.is_holders_alone and _RANKS[takes] >= _RANKS[self.form])
+
+
+def left_on(tree: Tree, run: Run) -> str | None:
+    """A fallback that gave no answer either does not get the thread."""
+    was_cut = run.status in ("failed", "cancelled")
+    return tree.start_of(run.id).backend if was_cut else run.backend
+
+
+def spares_for(agent: Agent, caller: Caller, first: Backend) -> list[Backend]:
+    route = agent.route_for(caller)
+    names = agent.fallback if route is None or route.fallback is None else route.fallback
+    return [backend for name in names if name != first.name and (backend := agent.backend_named(name))]
 
 
 def named(agent: Agent, wanted: str) -> Backend:
@@ -50,7 +63,7 @@ def named(agent: Agent, wanted: str) -> Backend:
 
 def routed(agent: Agent, start: Start, past: Past) -> Backend:
     """The one that the thread draws, unless it has to stay where it is."""
-    route = next((route for route in agent.routes if route.fits(start.caller)), None)
+    route = agent.route_for(start.caller)
     weights = route.weights if route else {backend.name: backend.weight for backend in agent.backends}
     drawn = [backend for name in ranking(weights, start.thread_id) if (backend := agent.backend_named(name))]
     holder = agent.backend_named(past.holder)

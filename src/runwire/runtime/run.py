@@ -9,7 +9,7 @@ from runwire.backends.adapter import Adapter
 from runwire.model.codes import known
 from runwire.model.errors import RunFailure, failure_from
 from runwire.model.jsontext import whole
-from runwire.model.logged import Content
+from runwire.model.logged import Content, about
 from runwire.model.masking import MASKING
 from runwire.model.request import Request
 from runwire.model.writer import Writer
@@ -104,8 +104,8 @@ class ActiveRun:
         said = masked(whole(failure.message))
         cause = f" Cause: {masked(whole(failure.cause))[:300]!r}" if failure.cause else ""
         thread_id, words = self.outbox.thread_id, Content(said + cause)
-        facts = {"threadId": thread_id, "runId": self.id, "error": known(failure.code)}
-        logger.warning("Run %s of thread %s %s: %s", self.id, thread_id, outcome, words, extra={"facts": facts})
+        facts = about(thread_id, self.id, error=known(failure.code))
+        logger.warning("Run %s of thread %s %s: %s", self.id, thread_id, outcome, words, extra=facts)
 
     def tell_backend_meanwhile(self) -> None:
         """That it can stop."""

@@ -11,6 +11,7 @@ from runwire.backends.adapter import Adapter
 from runwire.model import events as ev
 from runwire.model.errors import Problem, RunFailure
 from runwire.model.grammar import Grammar
+from runwire.model.logged import about
 from runwire.model.request import Caller, Start
 from runwire.model.tree import Tree
 from runwire.runtime import erasure, remarks
@@ -227,7 +228,7 @@ class Runtime:
         except Exception as error:  # one damaged thread must not keep the server down
             if isinstance(error, Moved) or (isinstance(error, StoreError) and not error.is_damage):
                 raise
-            logger.error("Cannot end the active run of thread %s: %s", thread.id, error)
+            logger.error("Cannot end the active run of thread %s: %s", thread.id, error, extra=about(thread.id))
             thread.forget_run()
 
     def _adapters(self) -> dict[int, Adapter]:

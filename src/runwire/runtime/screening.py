@@ -57,6 +57,8 @@ class ScreenedOutbox(LiveOutbox):
         await super().drain()
 
     async def history(self) -> View:
+        if self.takeover:
+            self.takeover.finish()
         await self.drain()
         return await super().history()
 

@@ -5,7 +5,7 @@ from copy import copy
 from functools import partial
 from typing import TypeVar
 
-from runwire.model.events import Event
+from runwire.model.events import Event, RunStarted
 from runwire.model.request import Caller
 from runwire.model.tree import Tree
 from runwire.policy.veil import Veil
@@ -21,7 +21,8 @@ T = TypeVar("T")
 
 def hidden_from(caller: Caller, thread: Thread, agents: Mapping[str, Agent]) -> dict[str, Hidden]:
     """By each agent that has run in the thread."""
-    return {name: agents[name].hidden_from(caller) for name in thread.agents if name in agents} | thread.retired
+    retired = {name: hidden for name, hidden in thread.retired.items() if name in thread.agents}
+    return {name: agents[name].hidden_from(caller) for name in thread.agents if name in agents} | retired
 
 
 class Sight:
@@ -68,13 +69,15 @@ class Sight:
         self.check()
         return await self._loader(self.thread.seq if at is None else at, turns, only_folded).ask(question)
 
-    async def veil_at(self, seq: int) -> Veil | None:
+    async def veil_at(self, seq: int, rules: dict[str, Hidden] | None = None) -> Veil | None:
         """One that has had the events up to there, if this caller needs any."""
-        loader = self.with_pointers()._loader(seq, 0)
+        loader = self.with_pointers()._loader(seq, 0, rules=rules)
         return await loader.ask(lambda _: loader.veil) if loader.make_veil else None
 
-    def _loader(self, at: int, turns: float, only_folded: bool = False) -> Loader:
-        rules = self.rules
+    def _loader(
+        self, at: int, turns: float, only_folded: bool = False, rules: dict[str, Hidden] | None = None
+    ) -> Loader:
+        rules = rules or self.rules
         is_plain = self.is_owner and all(hidden == NOTHING for hidden in rules.values())
         make_veil = None if is_plain else partial(Veil, rules, is_owner=self.is_owner)
         return Loader(
@@ -91,7 +94,7 @@ class Sight:
 class Follower(Reader):
     """A reader of what one caller sees. It raises `Problem` once the caller may read no more, which is no ending."""
 
-    __slots__ = ("_revision", "_sight", "_veil")
+    __slots__ = ("_outdated", "_revision", "_rules", "_sight", "_veil")
 
     def __init__(
         self, sight: Sight, after: int, *, last: int | None = None, run: str | None = None, stay: bool = False
@@ -100,21 +103,34 @@ class Follower(Reader):
         self._sight = sight
         self._veil: Veil | None = None
         self._revision = -1  # of the thread, when the veil was made
+        self._rules: dict[str, Hidden] = {}  # the veil's
+        self._outdated = False  # by a reload. In mid-run, other rules would leave things open, or never opened
 
     async def next(self, push: Push | None = None) -> list[Event] | None:
         if self._revision != self._thread.revision and not self._thread.erased:
             await self._look_again(self.cursor)
+        push = None if self._outdated else push
         events = await super().next(partial(_push_through, self._veil, push) if self._veil and push else push)
         if not events:
             return events
         if self._revision != self._thread.revision:
             await self._look_again(next((event.seq - 1 for event in events if event.seq), self.cursor))
+        starts = (at for at, event in enumerate(events) if type(event) is RunStarted)
+        if not self._outdated or (at := next(starts, None)) is None:
+            return self._shown(events)
+        before, self._rules, self._revision = self._shown(events[:at]), {}, -1
+        await self._look_again(events[at].seq - 1)
+        return before + self._shown(events[at:])
+
+    def _shown(self, events: list[Event]) -> list[Event]:
         return self._veil.apply(events) if self._veil else events
 
     async def _look_again(self, cursor: int) -> None:
         while self._revision != (revision := self._thread.revision):
             self._sight.check()
-            self._veil, self._revision = await self._sight.veil_at(cursor), revision
+            self._rules = (rules := self._sight.rules) | self._rules
+            self._outdated = self._rules != rules
+            self._veil, self._revision = await self._sight.veil_at(cursor, self._rules), revision
 
 
 def _push_through(veil: Veil, push: Push, events: list[Event], shared: Encodings) -> bool:

@@ -8,7 +8,6 @@ from weakref import WeakValueDictionary
 
 from runwire.model.errors import Problem
 from runwire.model.events import Event, now_ms
-from runwire.policy.visibility import NOTHING
 from runwire.runtime.agent import Agent
 from runwire.runtime.recorded import recorded_rules
 from runwire.runtime.thread import Moved, Thread
@@ -65,7 +64,7 @@ class Threads:
         """Have those who are reading now look again at what they may see, if a reload has changed that."""
         if {name: agent.visibility for name, agent in old.items()} == {name: a.visibility for name, a in new.items()}:
             return
-        gone = {name: agent.hidden_from_any for name, agent in old.items() if agent.hidden_from_any != NOTHING}
+        gone = {name: agent.hidden_from_any for name, agent in old.items()}
         for thread in list(self.in_use.values()):
             thread.retired = {name: hidden for name, hidden in (gone | thread.retired).items() if name not in new}
             thread.revision += 1

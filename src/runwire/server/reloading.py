@@ -23,11 +23,12 @@ _RELOADED = ("backends", "agents")
 
 class Reloader:
     def __init__(self, path: Path, build: Callable[[Config], list[Agent]]) -> None:
-        self.path = path
+        self.path = path.absolute()
         self.counts: Counter[str] = Counter()  # "applied" and "refused"
         self._build = build
         self._tried = self._seen = self._read()
-        self._first = configuration.load(path)
+        self._first = configuration.load(self.path)
+        self._has_agents = bool(self._first.agents)
         self._asked, self._heeded = mmap.mmap(-1, 1), 0  # a count that forks share
         self._looked = 0.0
         self._loading = threading.Lock()
@@ -56,7 +57,7 @@ class Reloader:
         with self._loading:
             self._tried = self._read()
             try:
-                agents = self._build(config := configuration.load(self.path))
+                agents = self._checked(config := configuration.load(self.path))
             except Exception:
                 self.counts["refused"] += 1
                 raise
@@ -73,7 +74,17 @@ class Reloader:
             if agents := await asyncio.to_thread(self.look):
                 apply(agents)
 
-    def _read(self) -> bytes | None:
+    def _checked(self, config: Config) -> list[Agent]:
+        if self._has_agents and not config.agents:  # the agent that stands in for none would hide nothing
+            raise ConfigError("it has no [agents.NAME] table left, as if it were cut short. That takes a restart.")
+        try:
+            agents = self._build(config)
+        except SystemExit as error:
+            raise ConfigError(f"a module that it names exits when it is imported: {error}") from None
+        self._has_agents = bool(config.agents)
+        return agents
+
+    def _read(self) -> tuple[int, bytes] | None:
         with suppress(OSError):
-            return self.path.read_bytes()
+            return self.path.stat().st_mtime_ns, self.path.read_bytes()
         return None

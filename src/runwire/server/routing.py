@@ -21,6 +21,7 @@ class RouteSettings(Struct, forbid_unknown_fields=True):
     user: Names = None
     role: Names = None
     header: dict[str, str] = {}
+    fallback: list[str] | None = None
 
 
 class Terms(Struct):
@@ -41,14 +42,15 @@ def backends_of(
     """All that an agent names anywhere, each with its weight."""
     weights = weights or (dict.fromkeys(known, 1.0) if len(known) == 1 else {})
     tables = {"backends": weights} | {f"routes[{n}].backends": route.backends for n, route in enumerate(routes)}
-    named = {**tables, "fallback": fallback, "client_backends": chosen}
+    lists = {"fallback": fallback} | {f"routes[{n}].fallback": route.fallback or [] for n, route in enumerate(routes)}
+    named = {**tables, **lists, "client_backends": chosen}
     for key, names in named.items():
         for name in (name for name in names if name not in known):
             raise ConfigError(f"{key}: there is no backend {name!r}. {nearest(name, known)}")
     for key in (key for key, table in tables.items() if not any(table.values())):
         raise ConfigError(f"{key}: say which backend to use, as in backends = {{ {next(iter(known))} = 1 }}.")
-    if len(set(fallback)) < len(fallback):
-        raise ConfigError("fallback: it names a backend twice.")
+    for key in (key for key, names in lists.items() if len(set(names)) < len(names)):
+        raise ConfigError(f"{key}: it names a backend twice.")
     used = dict.fromkeys(name for names in named.values() for name in names)
     return [replace(known[name], weight=weights.get(name, 0)) for name in used]
 
@@ -60,7 +62,7 @@ def routes_of(given: list[RouteSettings]) -> list[Route]:
         if not (tenants or users or roles or route.header):
             raise ConfigError(f"routes[{n}]: it needs a `tenant`, a `user`, a `role` or a `header`.")
         headers = {name.lower(): value for name, value in route.header.items()}
-        routes.append(Route(route.backends, tenants, users, roles, headers))
+        routes.append(Route(route.backends, tenants, users, roles, headers, route.fallback))
     return routes
 
 

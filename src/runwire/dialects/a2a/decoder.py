@@ -113,7 +113,9 @@ class A2aDecoder(Decoder):
     def _act_on(self, state: str, key: str, message: Item | None) -> None:
         text = text_of(message.said) if message else ""
         if state == "rejected":
-            raise RunFailure("upstream_rejected", "The agent declined the task.", cause=text[:1000] or None)
+            declined = RunFailure("upstream_rejected", "The agent declined the task.", cause=text[:1000] or None)
+            declined.is_refusal = True
+            raise declined
         if state == "failed":
             raise failures.reported(text or "The task failed.")
         if message:
