@@ -100,3 +100,23 @@ async def test_shutdown_does_not_wait_for_stuck_connections_and_a_second_signal_
             assert await asyncio.wait_for(gateway.process.wait(), 20) == 0
     await gateway.start()
     assert (await gateway.view(channels="lifecycle"))["runs"][0]["error"]["code"] == "server_shutdown"
+
+
+async def test_runs_that_are_too_many_to_end_before_answering_are_each_ended_once(gateway, upstream):
+    async def begin(exchange):
+        exchange.say("Wait")
+
+    upstream.script, threads = begin, [f"t{n}" for n in range(80)]
+    for thread in threads:
+        async with gateway.live(thread=thread) as feed:
+            await feed.until_text("Wait")
+    await gateway.kill()
+    await gateway.start()
+    views = await asyncio.gather(*map(gateway.view, threads[-5:] * 3))  # these come before their turn
+    assert {view["runs"][0]["status"] for view in views} == {"failed"}
+    while (await gateway.http.get("/v1/threads", params={"status": "running"})).json()["threads"]:  # noqa: ASYNC110
+        await asyncio.sleep(0.05)
+    for thread in threads:
+        log = await gateway.events(thread)
+        assert [e["error"]["code"] for e in log if e["type"] == "run.finished"] == ["server_crashed"]
+        assert text_of(log) == "hiWait"

@@ -22,11 +22,24 @@ from runwire.runtime.launch import Work, id_test
 from runwire.runtime.recorded import brief, request_of
 from runwire.runtime.run import ActiveRun
 from runwire.runtime.thread import Thread
+from runwire.store.log import Log
 
 logger = logging.getLogger("runwire")
 
 _CRASHED = ev.Error("server_crashed", "The server stopped without warning while this run was active.", True)
 _IDS = ("block_id", "tool_call_id", "message_id", "interrupt_id", "channel", "namespace")
+
+
+async def read_back(log: Log, thread: Thread) -> tuple[Tree, Grammar]:
+    """The whole thread. Deltas that follow each other may come as one, which makes a long one many times as quick."""
+    tree, grammar = Tree(), Grammar()
+    while events := await log.read(thread.id, tree.seq, joined_until=thread.seq):
+        tree.extend(events)
+        for event in events:
+            if _is_delta(event):
+                grammar.seq = event.seq - 1
+            grammar.accept(event)
+    return tree, grammar
 
 
 def take_up(

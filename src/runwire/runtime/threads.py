@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
@@ -11,6 +12,7 @@ from runwire.model.events import Event, now_ms
 from runwire.runtime.agent import Agent
 from runwire.runtime.recorded import recorded_rules
 from runwire.runtime.thread import Moved, Thread
+from runwire.store.base import StoreError
 
 if TYPE_CHECKING:
     from runwire.runtime.runtime import Runtime
@@ -22,6 +24,9 @@ Errand = Callable[[Thread, Any], Awaitable[Any]]
 
 STOP = "stop"  # takes a run's id
 
+_AT_THE_START = 20_000  # events that are read to take runs up before the server answers: about a tenth of a second
+_A_THREAD = 500  # what one costs besides, in events
+
 
 class Threads:
     node: "Node | None" = None  # its place in a cluster
@@ -32,19 +37,55 @@ class Threads:
         self.in_use: WeakValueDictionary[str, Thread] = WeakValueDictionary()  # kept by their runs and readers
         self.errands: dict[str, Errand] = {}
         self.outage = (now := now_ms()), now  # between these times a server last went away, and its readers with it
+        self._left: dict[str, bool] = {}  # the threads in which it left a run, and whether that is yet to be taken up
 
     async def open(self) -> None:
-        """Take up the runs that were active when the server stopped."""
-        if self.runtime.serves:
-            for thread_id in await self.runtime.log.store.running():
-                await self.runtime.recover(await self.get(thread_id))
-            await self.runtime.committer.committed()
+        """Take up the runs that were active when the server stopped. If that is much work, it goes on after this."""
+        if not self.runtime.serves:
+            return
+        self._left, work = dict.fromkeys(await self.runtime.log.store.running(), True), 0
+        for thread_id in self._left:
+            thread = await self._loaded(thread_id)
+            if (work := work + thread.seq + _A_THREAD) > _AT_THE_START:
+                break
+            await self._take_up(thread)
+        await self.runtime.committer.committed()
+        if any(self._left.values()):
+            self.runtime.spawn(self._take_up_the_rest())
+        else:
+            self._left = {}
 
     async def close(self) -> None:
         pass
 
     async def get(self, thread_id: str, *, to_claim: bool = False) -> Thread:
         """Whoever asks, so it is never for a route. With `to_claim` it may be behind, since that catches it up."""
+        thread = await self._loaded(thread_id)
+        if thread_id in self._left:
+            self.runtime.check_ready()
+            await self._take_up(thread)
+            await self.runtime.committer.committed()
+        return thread
+
+    async def _take_up_the_rest(self) -> None:
+        while any(self._left.values()):
+            with suppress(StoreError, Problem):  # the next commit reports the fault
+                for thread_id in [thread_id for thread_id, waits in self._left.items() if waits]:
+                    self.runtime.check_ready()
+                    await self._take_up(await self._loaded(thread_id))
+                break
+            await asyncio.sleep(1)
+        await self.runtime.committer.committed()
+        self._left = {}
+
+    async def _take_up(self, thread: Thread) -> None:
+        if self._left.get(thread.id):  # before the lock, which may be the caller's once it has been taken up
+            async with thread.lock:
+                if self._left.get(thread.id):
+                    await self.runtime.recover(thread)
+                    self._left[thread.id] = False
+
+    async def _loaded(self, thread_id: str) -> Thread:
         thread = self.in_use.get(thread_id)
         if thread is None:
             thread = self.in_use[thread_id] = Thread(thread_id)
