@@ -15,7 +15,7 @@ from runwire.store.records import ErasedLine, Line, NoticeLine, ReadLine
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE threads (id TEXT NOT NULL UNIQUE);
-CREATE TABLE pages (thread TEXT, file INTEGER, numbers BLOB, lines BLOB);
+CREATE TABLE pages (thread TEXT, file INTEGER, size INTEGER, numbers BLOB, lines BLOB);
 CREATE INDEX pages_of_thread ON pages (thread);
 CREATE TABLE erased (thread TEXT PRIMARY KEY, line BLOB);
 CREATE TABLE notices (thread TEXT, seq INTEGER, line BLOB, PRIMARY KEY (thread, seq));
@@ -76,6 +76,10 @@ class Spool(Mapping[str, list[Event]]):
             for number, event in zip(jsontext.ANY.decode(numbers), events, strict=True):
                 yield self._files[file], number, event
 
+    def size(self, thread_id: str) -> int:
+        """Of its events, as JSON."""
+        return int(next(self._rows("SELECT total(size) FROM pages WHERE thread = ?", thread_id))[0])
+
     def notices(self, thread_id: str) -> list[Notice]:
         rows = self._rows("SELECT line FROM notices WHERE thread = ?", thread_id)
         return [msgspec.json.decode(line, type=NoticeLine).notice() for (line,) in rows]
@@ -107,8 +111,8 @@ class Spool(Mapping[str, list[Event]]):
     def _put_page(self, thread_id: str, numbers: list[int], page: bytearray) -> None:
         if page:
             self._write("INSERT OR IGNORE INTO threads VALUES (?)", thread_id)
-            row = thread_id, len(self._files) - 1, jsontext.encode(numbers), self._packer.pack(page)
-            self._write("INSERT INTO pages VALUES (?, ?, ?, ?)", *row)
+            row = thread_id, len(self._files) - 1, len(page), jsontext.encode(numbers), self._packer.pack(page)
+            self._write("INSERT INTO pages VALUES (?, ?, ?, ?, ?)", *row)
 
     def _put_line(self, line: Line) -> None:
         text = jsontext.encode(line)
