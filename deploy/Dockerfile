@@ -17,6 +17,8 @@ RUN python -m pip wheel --no-deps --wheel-dir dist . \
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 runwire && install -d -o runwire -m 700 /data
+# The base image has no bytecode for Python's own library, and that user could not keep any.
+RUN python -m compileall -q -x '/(tests?|site-packages)/' /usr/local/lib/python3.11
 COPY --from=build /opt/runwire /opt/runwire
 ENV PATH=/opt/runwire/bin:$PATH RUNWIRE_STORE=/data/runwire.db
 USER 10001

@@ -1,5 +1,6 @@
 """The commands and their options. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,7 @@ _STORE = click.option(
 @click.version_option(package_name="runwire")
 def main() -> None:
     """Any agent backend in, one durable event log, any frontend out."""
+    gc.set_threshold(20_000, 20, 20)  # nearly all garbage is freed by its reference count, and imports make none
 
 
 main.add_command(eval_)
