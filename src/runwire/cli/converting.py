@@ -2,7 +2,7 @@
 
 import re
 import sys
-from itertools import chain, count
+from collections import Counter
 from pathlib import Path
 
 import click
@@ -30,7 +30,7 @@ def convert(
 ) -> None:
     reading, masks = _reading(dialect, backend, config), Masks(()) if keep_secrets else Masks()
     failed = False
-    names: set[str] = set()
+    names = Counter[str]()
     notes = {file.removesuffix(BODY) + NOTES for file in files if file.endswith(BODY)}  # as `FOLDER/*` names them
     for file in (file for file in files if file not in notes):
         try:
@@ -78,11 +78,14 @@ def _decode(file: str, reading: Reading | None, thread_id: str, masks: Masks) ->
     return recording.events
 
 
-def _thread_id(file: str, used: set[str]) -> str:
+def _thread_id(file: str, used: Counter[str]) -> str:
     """Each file is a thread named after it, so that the events can be imported."""
     stem = re.sub(r"[^\w-]+", "-", "stdin" if file == "-" else Path(file).stem)[:200]
-    name = next(name for name in chain([stem], (f"{stem}-{n}" for n in count(2))) if name not in used)
-    used.add(name)
+    name = stem
+    while name in used:
+        used[stem] += 1
+        name = f"{stem}-{used[stem]}"
+    used[name] = 1
     return name
 
 
