@@ -110,7 +110,7 @@ class Peer:
 def drive(args, listener, port, streams, rate, tokens, ramp):
     """One round of `streams` requests spread evenly over `ramp` seconds."""
     poll, starters, readers, feeds, timers = select.epoll(), {}, {}, {}, []
-    lags, firsts, wire, finished = [], [], 0, 0
+    lags, firsts, wire, finished, refused = [], [], 0, 0, 0
     gap, burst = (int(1e6 / rate), 1) if rate else (1, tokens)
     deltas = [delta(word) for word in re.findall(r" ?\w+|.", WORDS)] if args.words else [delta("")]
     poll.register(listener, select.EPOLLIN)
@@ -120,7 +120,7 @@ def drive(args, listener, port, streams, rate, tokens, ramp):
         now = now_us()
         if now - began > args.timeout * 1e6:
             break
-        while starts and starts[-1] <= now:
+        while starts and starts[-1] <= now and len(starters) + len(readers) < (args.at_once or streams):
             sock = socket.create_connection(("127.0.0.1", port))
             sock.sendall(request_bytes(args, port))
             (starters if args.body == "native" else readers)[sock.fileno()] = Peer(sock, starts.pop())
@@ -170,7 +170,8 @@ def drive(args, listener, port, streams, rate, tokens, ramp):
                         reader.last = stamp
                         lags.append(now - stamp)
                 reader.data = data[-20:]
-                if not fresh or data.endswith(b"\r\n0\r\n\r\n"):
+                refused += (is_refused := data.startswith(b"HTTP/1.1 503") and b"retry-after: " in data)
+                if not fresh or is_refused or data.endswith(b"\r\n0\r\n\r\n"):
                     readers.pop(fd).sock.close()
                     finished += 1
             elif feed := feeds.get(fd):
@@ -195,7 +196,7 @@ def drive(args, listener, port, streams, rate, tokens, ramp):
                     feeds[sock.fileno()] = Peer(sock)
                     poll.register(sock, select.EPOLLIN)
     poll.close()
-    return sorted(lags), sorted(firsts), wire
+    return sorted(lags), sorted(firsts), wire, refused
 
 
 def usage(process):
@@ -241,7 +242,7 @@ def main(args):
         time.sleep(args.wait)
         process = psutil.Process(server.pid)
         cpu, own, began = usage(process)[0], time.process_time(), time.monotonic()
-        lags, firsts, wire = drive(args, listener, port, args.streams, args.rate, args.tokens, args.ramp)
+        lags, firsts, wire, refused = drive(args, listener, port, args.streams, args.rate, args.tokens, args.ramp)
         wall, own, (cpu_after, rss) = time.monotonic() - began, time.process_time() - own, usage(process)
     finally:
         if server.poll() is None:
@@ -254,12 +255,14 @@ def main(args):
                 "streams": args.streams,
                 "rate": args.rate,
                 "lost": args.streams * args.tokens - len(lags),
+                "refused": refused,
                 "cpu_us_per_token": round((cpu_after - cpu) / got * 1e6, 1),
                 "p50_ms": quantile_ms(lags, 0.5),
                 "p99_ms": quantile_ms(lags, 0.99),
                 "first_p99_ms": quantile_ms(firsts, 0.99),
                 "bytes_per_token": round(wire / got),
                 "rss_mb": rss >> 20,
+                "runs_per_s": round(len(lags) / args.tokens / wall, 1),
                 "wall_s": round(wall, 1),
                 "generator_busy": round(own / wall, 2),
             }
@@ -276,6 +279,7 @@ if __name__ == "__main__":
     parser.add_argument("--rate", type=float, default=50, help="tokens a second in each stream; 0 sends all at once")
     parser.add_argument("--tokens", type=int, default=500)
     parser.add_argument("--ramp", type=float, default=5.0, help="seconds over which the requests start")
+    parser.add_argument("--at-once", type=int, help="a request waits while so many are open")
     parser.add_argument("--warm", type=int, default=20, help="requests sent before measuring")
     parser.add_argument("--wait", type=float, default=0, help="seconds between those and the measuring")
     parser.add_argument("--timeout", type=float, default=40)

@@ -86,6 +86,8 @@ class Fallback:
             if self._is_outage(error):
                 breaker.failed()
             raise
+        finally:
+            writer.ledger.has_spare = None  # a cycle would leave the whole run to the garbage collector
         breaker.succeeded()
 
     def _is_outage(self, error: Exception) -> bool:

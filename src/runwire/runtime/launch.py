@@ -65,7 +65,8 @@ class Launch:
         try:
             writer.emit(plan.started)
             masker.use(policy.output_masks)  # as the backend's patches to it will be
-            writer.patch_state(self.state)
+            if self.state:
+                writer.patch_state(self.state)
             masker.use(policy.masks)
             calls.take_up_calls(writer, answers, self.done)
             write_inputs(writer, plan.inputs, set(writer.open_calls) if is_held else {a.tool_call_id for a in answers})

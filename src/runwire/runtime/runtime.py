@@ -10,12 +10,11 @@ from typing import Any
 from runwire.backends.adapter import Adapter
 from runwire.model import events as ev
 from runwire.model.errors import Problem, RunFailure
-from runwire.model.grammar import Grammar
 from runwire.model.logged import about
 from runwire.model.request import Caller, Start
-from runwire.model.tree import Tree
 from runwire.runtime import erasure, remarks
 from runwire.runtime.access import check_access, standing_of
+from runwire.runtime.admission import Admission
 from runwire.runtime.agent import Agent
 from runwire.runtime.cluster.cluster import Cluster
 from runwire.runtime.committer import Committer, unavailable
@@ -25,7 +24,7 @@ from runwire.runtime.limits import Limits
 from runwire.runtime.loader import Loader
 from runwire.runtime.notices import Listener, Notices
 from runwire.runtime.observer import Meter, Observer
-from runwire.runtime.resume import take_up
+from runwire.runtime.resume import read_back, take_up
 from runwire.runtime.run import ActiveRun
 from runwire.runtime.sight import Sight
 from runwire.runtime.starting import Started, start_run
@@ -89,6 +88,7 @@ class Runtime:
 
     def begin_commits(self) -> None:
         self.committer = Committer(self.log, self.limits, self.threads, self.observer)
+        self.admission = Admission(self.committer.busy if self.serves else ())
         self.spawn(self.committer.run())
 
     def reconfigure(self, agents: Iterable[Agent]) -> None:
@@ -216,12 +216,8 @@ class Runtime:
 
     async def recover(self, thread: Thread) -> None:
         """Resume the run that a server has left in one of our threads, or else end it."""
-        grammar, tree = Grammar(), Tree()
         try:
-            async for events in self.log.pages(thread.id):
-                tree.extend(events)
-                for event in events:
-                    grammar.accept(event)
+            tree, grammar = await read_back(self.log, thread)
             thread.check_ours()
             if grammar.active and (taken_up := take_up(self.committer, thread, tree, grammar, self.agents)):
                 self.activate(thread, *taken_up)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from runwire.model import events as ev
@@ -92,8 +93,10 @@ async def start_run(runtime: "Runtime", start: Start, before_waiting: Callable[[
         async with until_expiry(start.caller):
             await queue.acquire()
     try:
+        takes_a_place = False  # that of the run that it has waited for, or cancelled
         while True:
-            outcome = await runtime.threads.alone(thread, lambda: _try(runtime, sight, start, turns, before_waiting))
+            attempt = partial(_try, runtime, sight, start, turns, before_waiting, takes_a_place)
+            outcome, takes_a_place = await runtime.threads.alone(thread, attempt), True
             if isinstance(outcome, Started):
                 HAS_STARTED.set(outcome.inherited is not None)
                 await outcome.show_to(sight)
@@ -115,7 +118,12 @@ async def _either(*events: asyncio.Event) -> None:
 
 
 async def _try(
-    runtime: "Runtime", sight: Sight, start: Start, turns: float, before_waiting: Callable[[], None]
+    runtime: "Runtime",
+    sight: Sight,
+    start: Start,
+    turns: float,
+    before_waiting: Callable[[], None],
+    takes_a_place: bool,
 ) -> Started | ActiveRun | RemoteRun:
     """Gives the run that it must wait for, if it cannot be done now."""
     thread = sight.thread
@@ -145,6 +153,8 @@ async def _try(
     if thread.run:
         return _give_way(thread.run, start, planned, before_waiting)
     thread.check_ours()
+    if launch and not takes_a_place and (start.retry or any(message.role == "user" for message in planned.inputs)):
+        await runtime.admission.enter()  # an answer or a result goes on with a turn that was let in
     await filter_intake(tree, planned, launch, runtime.agents)
     runtime.check_ready()
     thread.check_ours()

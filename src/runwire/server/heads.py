@@ -24,6 +24,7 @@ class BoundedHttp(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timer()
         super().connection_lost(exc)
+        self.cycle = self.scope = None  # type: ignore[assignment]  # they point back here, and would wait for the collector
 
     def data_received(self, data: bytes | memoryview) -> None:
         if self._refused:

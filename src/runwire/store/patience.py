@@ -1,7 +1,8 @@
 """Waiting for a store's thread with the event loop held, where that is quicker than letting it turn."""
 
 import asyncio
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
+from contextlib import suppress
 from typing import TypeVar
 
 from runwire.store.base import Commit
@@ -23,6 +24,7 @@ def patience_for(commit: Commit) -> float:
 
 async def result_of(future: Future[T], patience: float) -> T:
     """The event loop itself waits that long, before it goes on with other work."""
-    if patience and wait([future], patience).done:
-        return future.result()
+    if patience:
+        with suppress(TimeoutError):
+            return future.result(patience)
     return await asyncio.wrap_future(future)

@@ -13,6 +13,7 @@ from yarl import URL
 
 from runwire.backends.settings import BackendSettings
 from runwire.backends.transports.base import Outgoing, Watch, timed_out, unsent
+from runwire.backends.transports.chunks import Response
 from runwire.backends.transports.relay import Relay
 from runwire.dialects import failures
 from runwire.dialects.framing import check_payload, check_size
@@ -50,6 +51,7 @@ class Http:
             timeout=aiohttp.ClientTimeout(connect=self.settings.connect_timeout, ceil_threshold=86400),
             headers={"User-Agent": "runwire", "Accept-Encoding": "identity"},
             proxy=self.proxy,
+            response_class=Response,
             middlewares=(_raise_refusals,),
         )
         self._keeper = asyncio.create_task(_close_with_loop(self._session))

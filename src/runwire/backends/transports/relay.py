@@ -1,25 +1,23 @@
 """Handing an HTTP response's body to a decoder without waking a task for each read."""
 
 import asyncio
-import re
 from contextlib import suppress
 from time import monotonic
-from typing import cast
 
 import aiohttp
 
 from runwire.backends.transports.base import Watch
+from runwire.backends.transports.chunks import Between, whole_chunks
 from runwire.dialects import failures
 from runwire.dialects.reader import BodyReader
 from runwire.model.errors import RunFailure
 from runwire.model.writer import FULL
 
 _LINGER = 0.02
-_CHUNK_HEAD = re.compile(rb"([0-9a-fA-F]{1,8})\r\n").match
 
 
-class Relay(asyncio.Protocol):
-    """Stands between a connection and aiohttp's protocol, and decodes each read as soon as aiohttp has parsed it.
+class Relay(Between):
+    """Decodes each read as soon as aiohttp has parsed it.
 
     Waking a task for each read would be the largest cost of a live stream. Taking the bytes at once also keeps
     them: when a connection is cut, aiohttp raises without giving up what it has buffered.
@@ -33,20 +31,17 @@ class Relay(asyncio.Protocol):
         "_compressed",
         "_content",
         "_error",
-        "_inner",
         "_outbox",
         "_reader",
-        "_transport",
         "_watch",
     )
 
     def __init__(self, response: aiohttp.ClientResponse, reader: BodyReader, watch: Watch) -> None:
+        super().__init__(response.connection.transport if response.connection else None)
         self._content = response.content
         self._reader = reader
         self._outbox = reader.writer.outbox
         self._watch = watch
-        self._transport = response.connection.transport if response.connection else None
-        self._inner = cast(asyncio.Protocol, self._transport.get_protocol() if self._transport else None)
         self._attention = asyncio.Event()
         self._error: Exception | None = None
         headers = response.headers
@@ -77,36 +72,24 @@ class Relay(asyncio.Protocol):
         return failures.truncated(repr(lost)) if lost else None
 
     def data_received(self, data: bytes) -> None:
-        """aiohttp spends as long on a chunk as a decoder does, and whole chunks leave its parser where it was.
-
-        So they are taken out of their frames here, and it gets the rest: torn chunks, the last, and anything odd.
-        """
+        """Whole chunks leave aiohttp's parser where it was. It gets the rest: torn ones, the last, and anything odd."""
         if self._chunked and not self._aligned and (end := data.find(b"\n\r\n") + 3) > 2:
             self._inner.data_received(data[:end])
             # If the body now ends in that bare LF, the CRLF after it was no part of it, and closed a chunk.
             taken, data = self._take(), data[end:]
             self._aligned = taken[-1:] == b"\n" and taken[-2:] != b"\r\n" and self._transport is not None
         if self._aligned:
-            body, data = _whole_chunks(data)
+            body, data = whole_chunks(data)
             self._feed(body)
         if data:
             self._aligned = False
             self._inner.data_received(data)
             self._take()
 
-    def eof_received(self) -> bool | None:
-        return self._inner.eof_received()
-
     def connection_lost(self, exc: Exception | None) -> None:
-        self._inner.connection_lost(exc)
+        super().connection_lost(exc)
         self._transport = None
         self._take()
-
-    def pause_writing(self) -> None:
-        self._inner.pause_writing()
-
-    def resume_writing(self) -> None:
-        self._inner.resume_writing()
 
     async def _wait(self, seconds: float) -> None:
         self._attention.clear()
@@ -151,16 +134,3 @@ class Relay(asyncio.Protocol):
                 self._error = error
             if self._error or self._reader.decoder.ended or self._outbox.size >= FULL:
                 self._attention.set()
-
-
-def _whole_chunks(data: bytes) -> tuple[bytes, bytes]:
-    """The contents of the chunks that `data` begins with, and what follows them."""
-    parts, at = [], 0
-    while head := _CHUNK_HEAD(data, at):
-        start = head.end()
-        end = start + int(head[1], 16)
-        if end == start or data[end : end + 2] != b"\r\n":
-            break
-        parts.append(data[start:end])
-        at = end + 2
-    return b"".join(parts), data[at:]
