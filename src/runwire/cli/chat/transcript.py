@@ -1,18 +1,16 @@
 """Views in, and out goes whatever in them has not been shown yet."""
 
 from collections.abc import Iterator
-from itertools import groupby
 from typing import TextIO
 
 from rich.text import Text
 
 from runwire.cli.chat.lines import block_line, brief, call_line, ending_line, subagent_line
 from runwire.cli.chat.markdown import Markdown
+from runwire.cli.chat.outline import Item, Outline
 from runwire.cli.chat.screen import Screen, safe, styled
 from runwire.model.events import Namespace
 from runwire.model.view import Block, Message, Run, Subagent, ToolCall, View
-
-Item = Message | ToolCall | Subagent
 
 
 class Plain:
@@ -54,11 +52,11 @@ class Transcript:
         for run in view.runs[-1:]:
             self._note_changes(view, run)
         ends = [run.seq for run in view.runs[1:]] + [view.seq + 1]
-        items = iter(_of(view, ()))
+        items = iter((outline := Outline(view)).of(()))
         item = next(items, None)
         for run, end in zip(view.runs, ends, strict=False):
             while item is not None and item.seq < end:
-                if item.seq >= self._since and not self._show(view, item):
+                if item.seq >= self._since and not self._show(outline, item):
                     return
                 item = next(items, None)
             is_wanted = run.seq >= self._since or (run is view.runs[-1] and run.id != self._newest)
@@ -72,7 +70,7 @@ class Transcript:
 
     def changing(self, view: View, spinner: str) -> list[Text]:
         """The end of the prose, and what is at work."""
-        return [*(self._prose.unsettled() if self._prose else ()), *_at_work(view, (), spinner)]
+        return [*(self._prose.unsettled() if self._prose else ()), *_at_work(Outline(view), (), spinner)]
 
     def close(self) -> None:
         if self._prose:
@@ -97,15 +95,15 @@ class Transcript:
         self._screen.gap()
         self._screen.add(Text(words, "yellow"))
 
-    def _show(self, view: View, item: Item) -> bool:
+    def _show(self, outline: Outline, item: Item) -> bool:
         """False if what follows must wait, so as not to break into a text."""
         if isinstance(item, Message):
-            return item.seq in self._shown or self._show_message(view, item)
+            return item.seq in self._shown or self._show_message(outline, item)
         if _is_settled(item) and self._is_new((item.seq, item.status)):
-            self._add(*self._lines(view, item))
+            self._add(*self._lines(outline, item))
         return True
 
-    def _show_message(self, view: View, message: Message) -> bool:
+    def _show_message(self, outline: Outline, message: Message) -> bool:
         is_open = message.status == "generating"
         if message.role == "user":
             if not is_open and self._is_new(message.seq) and not self._pipe:
@@ -114,8 +112,8 @@ class Transcript:
         for block in message.blocks:
             key = (message.seq, block.id)
             if key not in self._written and key not in self._shown:
-                for earlier in _before(view, message, block):
-                    self._show(view, earlier)
+                for earlier in outline.before(message, block):
+                    self._show(outline, earlier)
             if block.kind in ("text", "reasoning"):
                 self._write(key, block, message)
                 if block.open and block.kind == "text" and self._speaker == (message.seq, ""):
@@ -156,7 +154,7 @@ class Transcript:
         if self._speaker == key and not block.open:
             self.close()
 
-    def _lines(self, view: View, item: Item) -> Iterator[Text]:
+    def _lines(self, outline: Outline, item: Item) -> Iterator[Text]:
         """A subagent's work is shown together, in short, once it has ended."""
         if isinstance(item, ToolCall):
             yield call_line(item)
@@ -166,9 +164,9 @@ class Transcript:
             yield from filter(None, map(block_line, item.blocks))
         else:
             yield subagent_line(item)
-            for own in _of(view, item.namespace):
+            for own in outline.of(item.namespace):
                 if own.seq >= self._since and _is_settled(own) and self._is_new((own.seq, own.status)):
-                    yield from (Text.assemble("  ", line) for line in self._lines(view, own))
+                    yield from (Text.assemble("  ", line) for line in self._lines(outline, own))
 
     def _add(self, *lines: Text) -> None:
         self.close()
@@ -180,44 +178,17 @@ class Transcript:
         return is_new
 
 
-def _of(view: View, place: Namespace) -> list[Item]:
-    """One agent's messages, calls and subagents, in order."""
-    own: list[Item] = [message for message in view.messages if message.namespace == place]
-    own += [call for call in view.tool_calls if call.namespace == place]
-    own += [subagent for subagent in view.subagents if subagent.namespace[:-1] == place]
-    return sorted(own, key=lambda item: item.seq)
-
-
-def _before(view: View, message: Message, block: Block) -> list[Item]:
-    """Blocks have no `seq`. A call has its own block, and subagents are taken to precede the run's last words."""
-    if block.kind == "toolCall":
-        return [call for call in view.tool_calls if call.id == block.tool_call_id]
-    if block.kind != "text":
-        return []
-    run = view.run_at(message.seq)
-    later = [item for item in _of(view, ()) if item.seq >= message.seq and view.run_at(item.seq) is run]
-    texts = [each for item in later if isinstance(item, Message) for each in _openings(item)]
-    return [item for item in later if isinstance(item, Subagent)] if block is texts[-1] else []
-
-
-def _openings(message: Message) -> list[Block]:
-    """The blocks of text that do not go on from another."""
-    blocks = (block for block in message.blocks if block.kind != "source")
-    return [next(group) for kind, group in groupby(blocks, lambda block: block.kind) if kind == "text"]
-
-
 def _is_settled(item: Item) -> bool:
     return not item.pending if isinstance(item, ToolCall) else item.status not in ("running", "generating")
 
 
-def _at_work(view: View, place: Namespace, spinner: str) -> Iterator[Text]:
-    began = view.runs[-1].seq if view.runs else 0
-    for item in _of(view, place):
+def _at_work(outline: Outline, place: Namespace, spinner: str) -> Iterator[Text]:
+    began = next((run.seq for run in outline.view.runs[-1:]), 0)
+    for item in outline.of(place):
         if isinstance(item, Subagent) and item.status == "running":
-            said = next(
-                (m.text for m in reversed(view.messages) if m.namespace == item.namespace and m.role == "assistant"), ""
-            )
+            own = reversed(outline.of(item.namespace))
+            said = next((each.text for each in own if isinstance(each, Message) and each.role == "assistant"), "")
             yield subagent_line(item, spinner) + styled(f" {'…' * (len(said) > 50)}{brief(said[-50:])}", "dim")
-            yield from (Text.assemble("  ", line) for line in _at_work(view, item.namespace, spinner))
+            yield from (Text.assemble("  ", line) for line in _at_work(outline, item.namespace, spinner))
         elif isinstance(item, ToolCall) and item.pending and (item.seq > began or item.status == "running"):
             yield call_line(item, spinner)
