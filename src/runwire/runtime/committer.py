@@ -29,6 +29,7 @@ logger = logging.getLogger("runwire")
 
 # A commit costs about the same whatever it holds, so the more runs there are, the longer it pays to gather.
 _GATHER_PER_RUN = 0.0004
+_GATHER_PER_READER = 0.00003  # about three times what a write to one costs
 _GATHER_MOST = 0.030
 _RETRY_SECONDS = 0.5
 
@@ -46,6 +47,7 @@ class Committer:
         self._dirty: list[LiveOutbox] = []
         self._writing: dict[Thread, list[Event]] = {}
         self._offers: dict[Thread, tuple[asyncio.Future[None], list[LiveOutbox]]] = {}
+        self._crowd = 0  # the last commit's readers, beyond one for each thread
         self._work = asyncio.Event()
         self._next = asyncio.Event()  # set once the commit that takes what is now dirty is published
         self.current = asyncio.Event()  # set once the commit that is under way is published
@@ -113,7 +115,8 @@ class Committer:
         began = 0.0
         while not self.is_abandoned:
             await self._work.wait()
-            gather = min(_GATHER_MOST, (len(self.busy) - 1) * _GATHER_PER_RUN) - (time.monotonic() - began)
+            worth = (len(self.busy) - 1) * _GATHER_PER_RUN + self._crowd * _GATHER_PER_READER
+            gather = min(_GATHER_MOST, worth) - (time.monotonic() - began)
             if gather > 0:
                 await asyncio.sleep(gather)
             began = time.monotonic()
@@ -132,6 +135,7 @@ class Committer:
                 await self.log.move_pressing()
         batches, self._writing = self._writing, {}
         self._observer.committed(batches, time.monotonic() - began if stored else None)
+        self._crowd = max(0, sum([len(thread.waiting) for thread in batches]) - len(batches))
         for thread, events in batches.items():
             after = thread.seq
             thread.publish(events)
