@@ -55,7 +55,7 @@ async def test_files_that_are_not_this_format_are_refused_untouched(path, tmp_pa
     sql(tmp_path / "other.db", "CREATE TABLE notes (text)")
     (tmp_path / "notes.txt").write_text("not a database, " * 20)
     for name, cause in [
-        (path, "format 99; this runwire reads format 6. Upgrade runwire"),
+        (path, "format 99; this runwire reads format 7. Upgrade runwire"),
         (tmp_path / "other.db", "not a runwire store"),
         (tmp_path / "notes.txt", "not a database"),
     ]:

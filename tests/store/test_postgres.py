@@ -63,7 +63,7 @@ async def test_what_is_not_a_store_of_this_format_is_refused_by_name(place):
     await place.close(await place.open())
     await place.sql("UPDATE store SET format = 99")
     for read_only in (False, True):
-        assert "format 99; this runwire reads format 6. Upgrade" in await refusal(place.location, read_only=read_only)
+        assert "format 99; this runwire reads format 7. Upgrade" in await refusal(place.location, read_only=read_only)
     await place.sql("DROP TABLE store")
     assert "not a runwire store" in await refusal(place.location)
 

@@ -1,6 +1,7 @@
 """JSON from outside, made safe to store: whole characters only, and bounded nesting."""
 
 import json
+from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
@@ -12,6 +13,9 @@ T = TypeVar("T")
 MAX_DEPTH = 128  # of a value from outside
 EVENT_DEPTH = MAX_DEPTH + 8  # of an event, which wraps such a value
 _TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} deep"
+_PIECE = 1 << 20  # bytes that are decoded in one call, by a thread that must give way
+_MANY_MARKS = 100_000
+_MOST_SPLITS = 12  # levels, each of which reads the text once more
 
 
 class TooManyValues(msgspec.DecodeError):
@@ -20,6 +24,15 @@ class TooManyValues(msgspec.DecodeError):
 
 ANY: msgspec.json.Decoder[Any] = msgspec.json.Decoder()
 encode = msgspec.json.Encoder().encode
+_decode_level = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw] | str | int | float).decode
+
+
+def decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
+    """As the decoder does, which would hold the GIL for 200 ms over a million values."""
+    if len(data) > _PIECE and sizes.in_pieces.get() and sizes.marks_in(data) > _MANY_MARKS:
+        typed: T = msgspec.convert(_piece_by_piece(data, _MOST_SPLITS), decoder.type)
+        return typed
+    return decoder.decode(data)
 
 
 def parse(data: bytes | str, decoder: msgspec.json.Decoder[T]) -> T:
@@ -45,7 +58,11 @@ def parse_storable(data: bytes | str, decoder: msgspec.json.Decoder[T], depth: i
     """Like `parse`, for a value that is complete in itself, so that a half can never find its other half."""
     if len(data) > sizes.SURELY_FEW and sizes.has_too_many_values(_as_bytes(data)):
         raise TooManyValues(f"JSON has more than {sizes.MAX_VALUES:,} values")
-    return decoder.decode(storable(parse(data, ANY), depth))
+    if isinstance(data, bytes) and len(data) > _PIECE and not _is_deeper(data, depth):
+        with suppress(msgspec.DecodeError, UnicodeError, RecursionError):  # as most are, it may be storable as it is
+            typed: T = msgspec.convert(decode(data, ANY), decoder.type)
+            return typed
+    return decode(storable(parse(data, ANY), depth), decoder)
 
 
 def whole(text: str) -> str:
@@ -59,7 +76,7 @@ def storable(value: Any, depth: int = MAX_DEPTH) -> bytes:
         data = encode(value)
     except (UnicodeEncodeError, RecursionError):
         data = encode(_map_strings(value))
-    if data.count(b"[") + data.count(b"{") > depth and sizes.is_deeper(data, depth):
+    if _is_deeper(data, depth):
         raise msgspec.DecodeError(_TOO_DEEP)
     return data
 
@@ -70,7 +87,7 @@ def dumps(value: Any) -> str:
 
 def copy(value: Any) -> Any:
     """Of plain JSON that is storable. Many times as quick as `deepcopy`."""
-    return ANY.decode(encode(value))
+    return decode(encode(value), ANY)
 
 
 def same(left: Any, right: Any) -> bool:
@@ -81,6 +98,19 @@ def same(left: Any, right: Any) -> bool:
 def as_text(value: Any) -> str:
     """For what may come as text or as a JSON value, such as a tool's arguments or its result."""
     return value if isinstance(value, str) else "" if value is None else dumps(value)
+
+
+def _is_deeper(data: bytes, depth: int) -> bool:
+    return data.count(b"[") + data.count(b"{") > depth and sizes.is_deeper(data, depth)
+
+
+def _piece_by_piece(data: bytes | msgspec.Raw, splits: int) -> Any:
+    if len(data) <= _PIECE or not splits:
+        return ANY.decode(data)
+    level = _decode_level(data)
+    if isinstance(level, dict):
+        return {key: _piece_by_piece(item, splits - 1) for key, item in level.items()}
+    return [_piece_by_piece(item, splits - 1) for item in level] if isinstance(level, list) else level
 
 
 def _as_bytes(data: bytes | str) -> bytes:

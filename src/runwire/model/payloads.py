@@ -84,7 +84,7 @@ def value_of(pointer: Pointer, data: bytes) -> Any:
     if pointer.encoding == "base64":
         slices = (base64.b64encode(data[at : at + _SLICE]).decode() for at in range(0, len(data), _SLICE))
         return "".join([pointer.prefix or "", *slices])
-    return jsontext.ANY.decode(data) if pointer.encoding == "json" else data.decode()
+    return jsontext.decode(data, jsontext.ANY) if pointer.encoding == "json" else data.decode()
 
 
 def file_of(pointer: Pointer, data: bytes) -> bytes:

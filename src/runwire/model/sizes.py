@@ -1,17 +1,19 @@
 """Measuring JSON before it is parsed, and lifting the limits on size and count for a file that is read offline."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 MAX_VALUES = 1_000_000  # in one document. Once parsed, three bytes such as `{},` take twenty times their size
 SURELY_FEW = 2 * MAX_VALUES  # bytes that cannot hold more
 
+_SLICE = 256 << 10
 _ALIKE = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
 _limited = ContextVar("limited", default=True)
 is_limited = _limited.get
+in_pieces = ContextVar("in_pieces", default=False)  # another thread waits for the GIL, so calls into C must be short
 
 
 @contextmanager
@@ -25,30 +27,47 @@ def unlimited() -> Iterator[None]:
 
 def has_too_many_values(data: bytes) -> bool:
     """An object or a list counts as one, and so does each thing in it."""
-    if len(data) <= SURELY_FEW or not is_limited() or _marks(data) < MAX_VALUES:
+    if len(data) <= SURELY_FEW or not is_limited() or marks_in(data) < MAX_VALUES:
         return False
-    unescaped = _unescaped(data)
-    if unescaped.count(b'"') > 4 * MAX_VALUES:  # a value and its key have at most four
-        return True
-    bare = b"0".join(unescaped.split(b'"')[::2])
-    return _marks(bare) - bare.count(b"[]") - bare.count(b"{}") >= MAX_VALUES
+    bare = _without_strings(_unescaped(data))
+    return marks_in(bare) - bare.count(b"[]") - bare.count(b"{}") >= MAX_VALUES
 
 
 def is_deeper(data: bytes, depth: int) -> bool:
     """For JSON that is valid."""
-    marks = _unescaped(data).translate(_ALIKE, _NOT_STRUCTURE).replace(b'""', b"")
-    brackets = b"".join(marks.split(b'"')[::2])
+    marks = (piece.translate(_ALIKE, _NOT_STRUCTURE).replace(b'""', b"") for piece in _unescaped(data))
+    brackets = _without_strings(marks).replace(b"0", b"")
     for _ in range(depth):
         if not (brackets := brackets.replace(b"[]", b"")):  # the innermost level
             break
     return bool(brackets)
 
 
-def _unescaped(data: bytes) -> bytes:
-    """Each quote that is left begins or ends a string."""
-    return data.replace(b"\\\\", b"").replace(b'\\"', b"")
+def marks_in(data: bytes) -> int:
+    """One of these comes before each value but the outermost. Those within strings count too."""
+    return sum(piece.count(mark) for piece in _slices(data) for mark in b",[{" if mark in piece)
 
 
-def _marks(data: bytes) -> int:
-    """One of these comes before each value but the outermost."""
-    return len(data) - len(data.translate(None, b",[{"))
+def _slices(data: bytes) -> Iterator[bytes]:
+    """Other threads get their turn between two."""
+    return (data[at : at + _SLICE] for at in range(0, len(data), _SLICE))
+
+
+def _unescaped(data: bytes) -> Iterator[bytes]:
+    """In slices. Each quote that is left begins or ends a string."""
+    begun = b""  # an escape that the last slice cut in two
+    for piece in _slices(data):
+        if begun or b"\\" in piece:
+            piece = (begun + piece).replace(b"\\\\", b"").replace(b'\\"', b"")
+            begun = b"\\" if piece.endswith(b"\\") else b""
+        yield piece
+
+
+def _without_strings(unescaped: Iterable[bytes]) -> bytes:
+    """A zero stands for each."""
+    kept, is_within = [], False
+    for piece in unescaped:
+        parts = piece.split(b'"')
+        kept.append(b"0".join([b"", *parts[1::2]] if is_within else parts[::2]))
+        is_within ^= len(parts) % 2 == 0
+    return b"".join(kept)

@@ -2,9 +2,11 @@
 
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import partial
 from math import inf
 from typing import TypeVar
 
+from runwire.aside import aside
 from runwire.model.snapshot import Mark
 from runwire.model.tree import NotLoaded, Tree
 from runwire.policy.veil import Veil
@@ -53,7 +55,12 @@ class Loader:
                 raise
             self._thread.check_not_erased()
             try:
-                return question(tree)
+                if self._at is None and self._thread.run:  # the tree would be out of date by the time of the answer
+                    return question(tree)
+                answer = await aside(partial(question, tree))
+                self._thread.check_not_erased()
+                if tree.seq >= self._end:
+                    return answer
             except NotLoaded as lacking:
                 assert tree.base, "the whole thread is loaded"
                 self._tree, self._turns = None, max(lacking.turns or 2 * tree.turns, 2 * self._turns, 1)

@@ -13,6 +13,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import Receive
 
+from runwire.aside import aside, take_on
 from runwire.model import jsontext, sizes
 from runwire.model.errors import Problem
 from runwire.model.request import Id
@@ -46,7 +47,7 @@ def json_response(value: Any, status: int = 200) -> Response:
 
 async def read_body(request: Request, decoder: msgspec.json.Decoder[T], *, optional: bool = False) -> T:
     body = await read_bytes(request)
-    return parse_body(b"{}" if optional and not body.strip() else body, decoder)
+    return await aside(lambda: parse_body(b"{}" if optional and not body.strip() else body, decoder))
 
 
 async def read_bytes(request: Request) -> bytes:
@@ -63,6 +64,7 @@ async def read_bytes(request: Request) -> bytes:
                     raise Problem(503, "too_many_uploads", "The server is receiving too many large bodies. Try again.")
                 if data and not deadline.expired():
                     deadline.reschedule(min((deadline.when() or 0) + len(data) / SLOWEST_BODY, now() + BODY_PATIENCE))
+        take_on(len(body))
         return bytes(body).removeprefix(b"\xef\xbb\xbf")
     except ClientDisconnect:
         raise Problem(400, "invalid_request", "The connection closed before the body was complete.") from None

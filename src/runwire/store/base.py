@@ -20,7 +20,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-FORMAT = 6
+FORMAT = 7
 DAY = 86_400_000  # in milliseconds
 PAGE_BYTES = 256 << 10  # of JSON: about the most that one chunk holds, and that one read returns
 
@@ -161,12 +161,13 @@ class Segment(Struct, frozen=True):
     blob: bytes = b""
 
 
-class Payload(Struct):
+class Payload(Struct, weakref=True):
     """A large value, which its thread's events point to."""
 
     thread_id: str
     hash: str
     data: bytes
+    upload: int | None = None  # if it has been staged. Its data is then what the store needs to find it
 
 
 class Score(Struct):
@@ -229,6 +230,12 @@ class Commit:
 class Store(Protocol):
     async def commit(self, commit: Commit) -> None:
         """Return once it is synced to disk."""
+
+    async def stage(self, payload: Payload) -> Payload:
+        """Do ahead what can be done of storing it, while commits go on. A commit takes the result in its place.
+
+        If none does, nothing of it can be read, also after a crash.
+        """
 
     async def add(self, parts: AsyncIterable[Commit | list[Read]]) -> None:
         """In one transaction, holding one part at a time. Each commit has whole threads that are new here.

@@ -7,23 +7,40 @@ a few seconds old, and then move into a chunk as part of a later commit. Reads n
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from io import BytesIO
 from itertools import islice
 from time import monotonic
 
 import msgspec
 from msgspec import Struct
 
+from runwire.aside import aside, is_laden, take_on
+from runwire.model import jsontext
 from runwire.model.attempts import Attempt, Attempts
 from runwire.model.events import EVENT, Event, encode_lines
 from runwire.model.snapshot import Snapshot
 from runwire.store import payloads
-from runwire.store.base import PAGE_BYTES, Chunk, Commit, Filter, Head, Segment, Store, check_readable, erased, missing
+from runwire.store.base import (
+    PAGE_BYTES,
+    Chunk,
+    Commit,
+    Filter,
+    Head,
+    Payload,
+    Segment,
+    Store,
+    check_readable,
+    erased,
+    missing,
+)
 from runwire.store.derived import derive
 from runwire.store.following import begins_in_mid_run, caught_up
 from runwire.store.importing import commits_of
 from runwire.store.segments import unpacked
 
 TAIL_SECONDS = 4.0
+_LONG_PAGE = 4 * PAGE_BYTES  # only a large request or a large event makes one
 _CHUNKS_PER_COMMIT = 32  # spreads the moves out, so that no commit is slow
 
 
@@ -48,6 +65,7 @@ class Log:
         self.on_attempts: Callable[[list[Attempt]], None] | None = None  # told of those that a commit has ended
         self.borrowed: dict[str, Chunk] = {}  # copies of other nodes' tails
         self._snapshots: dict[str, Snapshot] = {}  # for each thread's next append
+        self._staged: dict[str, list[Payload]] = {}  # likewise
         self._attempts: dict[str, Attempts] = {}  # of the threads that have a run under way
         self._tails: dict[str, _Tail] = {}  # oldest first
         self._pressing: set[str] = set()  # the tails that the next commit moves
@@ -69,9 +87,13 @@ class Log:
     async def append(self, batches: Mapping[str, list[Event]]) -> None:
         """Store numbered events of any threads in one synced commit. If it raises, it may be repeated."""
         commit, notices = Commit(), self.on_notices is not None
-        encoded = [encode_lines(events) for events in batches.values()]
+        stored = dict(batches)
+        for thread_id in self._staged.keys() & batches.keys() if self._staged else ():
+            stored[thread_id] = payloads.without_staged(batches[thread_id], self._staged[thread_id])
+            commit.payloads += self._staged[thread_id]
+        encoded = [encode_lines(events) for events in stored.values()]
         if any(map(payloads.may_need_setting_apart, encoded)):
-            encoded = [encode_lines(await payloads.set_apart(events, commit)) for events in batches.values()]
+            encoded = [encode_lines(await payloads.set_apart(events, commit)) for events in stored.values()]
         followed = {}  # they are put back only after the commit, since one that fails is repeated
         for thread_id, events in batches.items():
             attempts = self._attempts.pop(thread_id, None)
@@ -109,6 +131,16 @@ class Log:
                 self.on_attempts(ended)
             except Exception:  # or the commit would be taken for failed
                 logging.getLogger("runwire").exception("The attempts that have ended could not be counted.")
+
+    @asynccontextmanager
+    async def staging(self, thread_id: str, events: list[Event]) -> AsyncIterator[None]:
+        """Store these events' payloads now, so that the append that takes them in this block holds no stream up."""
+        try:
+            if is_laden():
+                self._staged[thread_id] = await payloads.stage(self.store, events)
+            yield
+        finally:
+            self._staged.pop(thread_id, None)
 
     def keep(self, thread_id: str, snapshot: Snapshot | None) -> None:
         """It is stored with the start of the run that follows it."""
@@ -157,10 +189,12 @@ class Log:
         elif isinstance(found := await self.store.read(thread_id, after), Segment):
             if found.first > after + 1:
                 raise missing(thread_id, after)
-            return unpacked(found).read(after, joined_until, late)
+            events = unpacked(found).read(after, joined_until, late)
+            take_on(found.size * (events[-1].seq - after) // (found.last - found.first + 1) if events else 0)
+            return events
         else:
             chunks = found
-        events = [event for chunk in chunks for event in EVENT.decode_lines(_lines_after(chunk, after))]
+        events = await _decoded(b"".join([_lines_after(chunk, after) for chunk in chunks]))
         if events and (events[0].seq, events[-1].seq) != (after + 1, after + len(events)):
             raise missing(thread_id, after)
         return events
@@ -261,6 +295,13 @@ async def journaled(rows: list[tuple[int, bytes]]) -> dict[str, Chunk]:
 
 def beyond(chunk: Chunk, after: int) -> Chunk:
     return Chunk(chunk.thread_id, max(chunk.first, after + 1), chunk.last, _lines_after(chunk, after))
+
+
+async def _decoded(lines: bytes) -> list[Event]:
+    take_on(len(lines))
+    if len(lines) < _LONG_PAGE:
+        return EVENT.decode_lines(lines)
+    return await aside(lambda: [jsontext.decode(line, EVENT) for line in BytesIO(lines)])
 
 
 def _lines_after(chunk: Chunk, after: int) -> bytes | bytearray:

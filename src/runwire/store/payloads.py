@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
+from runwire.aside import aside, take_on
 from runwire.model import jsontext, payloads
 from runwire.model.events import BlockStarted, Event, Pointer, Private, RunStarted
 from runwire.model.payloads import HOLDERS, LARGE, Holder, field_of, is_large, pointer_of
@@ -25,6 +26,18 @@ _TAKEN_BYTES = _TAKEN.encode()
 _PAGE = 1 << 20  # bytes of payloads, unless one event has more
 # Every stream waits for a commit, so that must never queue behind downloads or an agent's own blocking work.
 _WRITING, _READING = ThreadPoolExecutor(1, "runwire-split"), ThreadPoolExecutor(2, "runwire-fill")
+
+
+async def stage(store: Store, events: list[Event]) -> list[Payload]:
+    """For one thread's events that are yet to be committed. Those with large content gain its pointer."""
+    splitter = _Splitter()
+    await aside(lambda: [splitter.point(event) for event in events])
+    return [await store.stage(Payload(events[0].thread_id, *item)) for item in splitter.contents.items()]
+
+
+def without_staged(events: list[Event], staged: list[Payload]) -> list[Event]:
+    hashes = {payload.hash for payload in staged}
+    return [payloads.pointing(e) if (pointer := pointer_of(e)) and pointer.hash in hashes else e for e in events]
 
 
 def may_need_setting_apart(lines: bytes) -> bool:
@@ -56,8 +69,9 @@ async def filled(store: Store, events: list[Event]) -> list[Event]:
         wanted[at] = pointers
     if not wanted:
         return events
+    take_on(sum(pointer.size for pointers in wanted.values() for pointer in pointers))
     contents = await _fetched(store, events[0].thread_id, (each for pointers in wanted.values() for each in pointers))
-    whole = await _on(_READING, lambda: {at: _filled(events[at], contents) for at in wanted})
+    whole = await aside(lambda: {at: _filled(events[at], contents) for at in wanted})
     return [whole.get(at, event) for at, event in enumerate(events)]
 
 
@@ -75,10 +89,13 @@ class _Splitter:
     def __init__(self) -> None:
         self.contents: dict[str, bytes] = {}
 
-    def stored(self, event: Event) -> Event:
+    def point(self, event: Event) -> None:
         if isinstance(event, Holder) and _has_large_content(event):
             block = event if isinstance(event, BlockStarted) and field_of(event) == "url" else None
             event.payload = self._keep(getattr(event, field_of(event)), block)
+
+    def stored(self, event: Event) -> Event:
+        self.point(event)
         if event.private and _has_large_private(event):
             event = replace(event, private=self._private(event.private))
         return payloads.pointing(event)

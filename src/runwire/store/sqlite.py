@@ -22,6 +22,7 @@ from runwire.store.base import (
     Head,
     Notice,
     Packer,
+    Payload,
     Read,
     ReadFilter,
     Segment,
@@ -31,6 +32,7 @@ from runwire.store.base import (
 )
 from runwire.store.patience import patience_for, result_of
 from runwire.store.sqlite_attempts import SqliteFigures
+from runwire.store.sqlite_pieces import Pieces
 from runwire.store.sqlite_slots import Slots
 
 T = TypeVar("T")
@@ -92,9 +94,13 @@ class SqliteStore:
             except (OSError, sqlite3.Error) as error:
                 raise StoreError(f"Cannot open the store {path}: {getattr(error, 'strerror', error)}.") from None
             self._resources = resources.pop_all()
+        self._pieces = Pieces(self._writer.run, self._reader.run, self._packer, read_only=read_only)
 
     async def commit(self, commit: Commit) -> None:
         await self._writer.run(tables.write, commit, self._packer, self._slots, patience=patience_for(commit))
+
+    async def stage(self, payload: Payload) -> Payload:
+        return await self._pieces.put(payload)
 
     async def add(self, parts: AsyncIterable[Commit | list[Read]]) -> None:
         own, packer = _Connection(self._path, "rw"), Packer()  # so that no other write can commit half of it
@@ -116,7 +122,9 @@ class SqliteStore:
         return await self._reader.run(tables.chunks, thread_id, after)
 
     async def payloads(self, thread_id: str, hashes: Sequence[str]) -> dict[str, bytes]:
-        return await self._reader.run(tables.payloads, thread_id, hashes)
+        rows = await self._reader.run(tables.payloads, thread_id, hashes)
+        found = {row.hash: row.data if row.upload is None else await self._pieces.get(row) for row in rows}
+        return {hash: data for hash, data in found.items() if data is not None}
 
     async def segments(self, thread_id: str) -> list[Segment]:
         return await self._reader.run(tables.segments, thread_id)
@@ -171,13 +179,16 @@ class SqliteStore:
 
     async def erase(self, thread_ids: Sequence[str]) -> None:
         await self._writer.run(self._erase, thread_ids)
+        self._pieces.may_have_strays = True
 
     async def tidy(self) -> None:
         if not self._is_wal_clean:
             # In a turn of the reader's, or reads that follow each other closely could keep the old pages for good.
             await self._reader.run(lambda _: self._writer.wait_for(self._empty_wal, 0))
+        await self._pieces.sweep()
 
     async def finish_erasing(self) -> None:
+        await self._pieces.sweep()
         await self._writer.run(self._empty_wal, READERS_SECONDS * 1000)
         if not self._is_wal_clean:
             raise StoreError(
@@ -186,6 +197,7 @@ class SqliteStore:
             )
 
     async def shrink(self) -> None:
+        await self._pieces.sweep()
         await self._writer.run(upkeep.rewrite)
         await self.finish_erasing()
 

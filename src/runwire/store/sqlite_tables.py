@@ -9,6 +9,7 @@ from runwire.model.events import Sharing, ThreadUpdated
 from runwire.model.snapshot import Mark, Snapshot
 from runwire.store import sqlite_attempts as attempts
 from runwire.store import sqlite_filters as filters
+from runwire.store import sqlite_pieces as pieces
 from runwire.store import sqlite_slots as slots
 from runwire.store.base import (
     PAGE_BYTES,
@@ -18,6 +19,7 @@ from runwire.store.base import (
     Head,
     Notice,
     Packer,
+    Payload,
     Person,
     Read,
     ReadFilter,
@@ -37,7 +39,7 @@ class _OfThread(Protocol):
 
 T = TypeVar("T", bound=_OfThread)
 
-# Outside `journal` and `slots`, every BLOB is sealed with its thread's secret. So must be any new column of content.
+# Outside `journal`, `slots` and `pieces`, every BLOB is sealed with its thread's secret. So must be any new content.
 SCHEMA = f"""
 {slots.SCHEMA}
 CREATE TABLE journal (id INTEGER PRIMARY KEY, lines BLOB NOT NULL);
@@ -55,7 +57,10 @@ CREATE TABLE chunks (
     PRIMARY KEY (thread, last)
 );
 CREATE INDEX chunks_unpacked ON chunks (thread) WHERE packed_size IS NULL;
-CREATE TABLE payloads (thread INTEGER NOT NULL, hash BLOB NOT NULL, data BLOB NOT NULL, PRIMARY KEY (thread, hash));
+CREATE TABLE payloads (
+    thread INTEGER NOT NULL, hash BLOB NOT NULL, upload INTEGER, data BLOB NOT NULL, PRIMARY KEY (thread, hash)
+);
+{pieces.SCHEMA}
 CREATE TABLE snapshots (
     thread INTEGER NOT NULL, seq INTEGER NOT NULL, turns INTEGER NOT NULL, ids BLOB NOT NULL, carried BLOB NOT NULL,
     PRIMARY KEY (thread, seq)
@@ -149,9 +154,9 @@ def _write_threads(db: Db, commit: Commit, pack: Callable[[Any], bytes], found: 
         lambda s, seal: (s.first, s.last, s.size, seal(s.blob)),
     )
     each(
-        f"INSERT OR IGNORE INTO payloads VALUES ({_KEY}, ?, ?)",
+        f"INSERT OR IGNORE INTO payloads VALUES ({_KEY}, ?, ?, ?)",
         commit.payloads,
-        lambda p, seal: (seal(p.hash), seal(pack(p.data))),
+        lambda p, seal: (seal(p.hash), p.upload, seal(pack(p.data))),
     )
     for thread_id, s in commit.snapshots:
         if slot := slot_of(thread_id):
@@ -232,13 +237,13 @@ def chunks(db: Db, thread_id: str, after: int) -> list[Chunk] | Segment:
     return found
 
 
-def payloads(db: Db, thread_id: str, hashes: Sequence[str]) -> dict[str, bytes]:
-    query, found = f"SELECT data FROM payloads WHERE thread = {_KEY} AND hash = ?", {}
+def payloads(db: Db, thread_id: str, hashes: Sequence[str]) -> list[Payload]:
+    query, found = f"SELECT upload, data FROM payloads WHERE thread = {_KEY} AND hash = ?", []
     if slot := slots.find(db, [thread_id]).get(thread_id):
         for hash in set(hashes):
-            for (sealed,) in db.execute(query, (thread_id, slot.seal(hash))).fetchall():
+            for upload, sealed in db.execute(query, (thread_id, slot.seal(hash))).fetchall():
                 what = f"the payload {hash} of {thread_id}"
-                found[hash] = unpack(unseal(slot.secret, sealed, what), what)
+                found.append(Payload(thread_id, hash, unpack(unseal(slot.secret, sealed, what), what), upload))
     return found
 
 

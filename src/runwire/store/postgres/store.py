@@ -19,6 +19,7 @@ from runwire.store.base import (
     Head,
     Notice,
     Packer,
+    Payload,
     Person,
     Read,
     ReadFilter,
@@ -96,6 +97,9 @@ class PostgresStore:
         changed = [head.id for head in commit.heads] + [chunk.thread_id for chunk in commit.chunks]
         journal = commit.journal and (commit.journal[0], self._packer.pack(commit.journal[1]))
         await self.node.write(rows.PUT, values, changed, journal, commit.drop_journal_before, patience_for(commit))
+
+    async def stage(self, payload: Payload) -> Payload:
+        return payload
 
     async def add(self, parts: AsyncIterable[Commit | list[Read]]) -> None:
         packer = Packer()
