@@ -1,7 +1,8 @@
 """Measures runwire, and prints each figure as a row of a Markdown table.
 
 An area is any module here with a function `figures()`, which yields each `Figure` and may be async. Without a NAME,
-all are run. The status is 1 if one of them could not be measured; a missed target is only marked.
+all but the soak are run. The status is 1 if one of them could not be measured;
+a missed target is only marked.
 """
 
 import asyncio
@@ -22,6 +23,7 @@ import click
 from benchmarks.figure import HEADING
 
 HERE = Path(__file__).parent
+SOAK = "soak"
 # They are read and not imported, so that one whose needs are missing stops no other.
 AREAS = [
     ".".join(file.relative_to(HERE).with_suffix("").parts)
@@ -30,7 +32,7 @@ AREAS = [
 ]
 
 
-def measure_here(name, rows):
+def measure_here(name, rows, minutes):
     def show(figure):
         print(figure.row(), flush=True)
         rows.append(asdict(figure))
@@ -42,7 +44,7 @@ def measure_here(name, rows):
     print(f"\n## {name}\n\n{HEADING}", flush=True)
     began = time.monotonic()
     try:
-        figures = import_module(f"benchmarks.{name}").figures()
+        figures = import_module(f"benchmarks.{name}").figures(*[minutes] if name == SOAK else [])
         if inspect.isasyncgen(figures):
             asyncio.run(show_all(figures))
         else:
@@ -55,11 +57,11 @@ def measure_here(name, rows):
     return True
 
 
-def measure_apart(name, rows):
+def measure_apart(name, rows, minutes):
     """So that no area inherits another's memory, imports or choice of core."""
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, "figures.json")
-        status = subprocess.call([sys.executable, "-m", "benchmarks", name, "--save", saved])
+        status = subprocess.call([sys.executable, "-m", "benchmarks", name, "--save", saved, f"--minutes={minutes}"])
         rows += load(saved).get(name, [])
     return status == 0
 
@@ -70,13 +72,13 @@ def load(file):
 
 @click.command(help=__doc__, epilog=f"The areas: {', '.join(AREAS)}.")
 @click.argument("names", metavar="[NAME]...", nargs=-1, type=click.Choice(AREAS))
-@click.option("--skip", metavar="NAME", multiple=True, type=click.Choice(AREAS), help="Leave this area out.")
+@click.option("--minutes", default=15.0, show_default=True, help="The length of the soak.")
 @click.option("--save", type=click.Path(path_type=Path), help="A JSON file. It keeps its figures of other areas.")
-def main(names, skip, save):
-    names, failed = [name for name in names or AREAS if name not in skip], []
+def main(names, minutes, save):
+    names, failed = names or [name for name in AREAS if name != SOAK], []
     measure = measure_here if len(names) == 1 else measure_apart
     for name in names:
-        if not measure(name, rows := []):
+        if not measure(name, rows := [], minutes):
             failed.append(name)
         if save:
             save.write_text(json.dumps(load(save) | {name: rows}, indent=1, ensure_ascii=False))

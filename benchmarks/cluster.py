@@ -1,11 +1,9 @@
-"""What PostgreSQL, a second node and compaction cost live streams. Run it as `-m benchmarks.cluster`.
+"""What PostgreSQL, a second node and compaction cost live streams.
 
 It starts its own PostgreSQL, with default settings, on the load generator's core. The nodes have the other.
 """
 
-import argparse
 import asyncio
-import json
 import os
 import secrets
 import shlex
@@ -14,6 +12,7 @@ import tempfile
 
 import psutil
 
+from benchmarks.figure import Figure
 from benchmarks.relay.compare import CONFIG, capacity, subject
 from runwire.model import events as ev
 from runwire.store.log import Log
@@ -44,6 +43,11 @@ def load(streams):
     return {"streams": streams, "rate": RATE, "tokens": RATE * 8, "ramp": 4}
 
 
+def whole(row):
+    assert row["lost"] == 0, row
+    return row
+
+
 async def fill(location):
     """With long answers from long ago, in chunks."""
     log = await Log.open(await open_store(location))
@@ -67,48 +71,37 @@ async def packed(location):
     return count
 
 
-def costs_of(server, measure, streams):
-    """What PostgreSQL itself spends, for sizing."""
+def costs_of(server, what, measure, streams):
+    """With what PostgreSQL itself spends, for sizing."""
 
     def spent():
         main = psutil.Process(server.process.pid)
         [(wal,)] = asyncio.run(sql(server.url(), "SELECT pg_current_wal_lsn() - '0/0'"))
         return sum(sum(each.cpu_times()[:4]) for each in (main, *main.children())), int(wal)
 
-    (cpu, wal), row, (cpu_after, wal_after) = spent(), measure(**load(streams)), spent()
+    (cpu, wal), row, (cpu_after, wal_after) = spent(), whole(measure(**load(streams))), spent()
     tokens = streams * RATE * 8
-    own = {"postgres_us_per_token": (cpu_after - cpu) / tokens * 1e6, "wal_bytes_per_token": (wal_after - wal) / tokens}
-    return {key: row[key] for key in ("streams", "cpu_us_per_token", "p50_ms", "p99_ms", "lost", "rss_mb")} | {
-        key: round(value, 1) for key, value in own.items()
-    }
+    what, database = f"{what}, with {streams} streams", (cpu_after - cpu) / tokens * 1e6
+    yield Figure(f"{what}: CPU", row["cpu_us_per_token"], "µs a token", "PostgreSQL's own", database)
+    yield Figure(f"{what}: delay at the 99th percentile", row["p99_ms"], "ms", "the median", row["p50_ms"])
+    yield Figure(f"{what}: write-ahead log", (wal_after - wal) / tokens, "bytes a token")
+    yield Figure(f"{what}: memory", row["rss_mb"], "MB")
 
 
-def main(only):
+def figures():
     os.sched_setaffinity(0, {1})
     with Postgres() as server, tempfile.TemporaryDirectory() as folder:
-        stores = {"sqlite": lambda: f"{folder}/{secrets.token_hex(4)}.db", "postgres": server.new_database}
+        stores = {"SQLite": lambda: f"{folder}/{secrets.token_hex(4)}.db", "PostgreSQL": server.new_database}
         login = {"path": "/agents/default/ag-ui", "secret": secrets.token_hex(16)}
         alone = {name: node(folder, name, store, **login) for name, store in stores.items()}
-        result = {}
-        if only in (None, "capacity"):
-            result["streams"] = held = {name: capacity(measure, 700, RATE, 1.1) for name, measure in alone.items()}
-            result["of_sqlite"] = round(held["postgres"] / held["sqlite"], 2)
-        if only in (None, "readers"):
-            native = {"path": "/v1/threads/THREAD/runs", "body": "native", "config": NO_LOGIN}
-            two = node(folder, "two nodes", server.new_database, ports=("{port}", "{other_port}"), **native)
-            result["one_node"] = costs_of(server, alone["postgres"], 500)
-            result["on_another_node"] = [costs_of(server, two, streams) for streams in (1, 100, 300)]
-        for name, store in stores.items() if only in (None, "compaction") else ():
+        held = {name: capacity(measure, 850, RATE, 1.1) for name, measure in alone.items()}
+        yield Figure("One node on PostgreSQL holds", held["PostgreSQL"], "streams", "on SQLite", held["SQLite"])
+        yield from costs_of(server, "One node", alone["PostgreSQL"], 500)
+        native = {"path": "/v1/threads/THREAD/runs", "body": "native", "config": NO_LOGIN}
+        two = node(folder, "two nodes", server.new_database, ports=("{port}", "{other_port}"), **native)
+        yield from costs_of(server, "Two nodes, each read on the other", two, 300)
+        for name, store in stores.items():
             asyncio.run(fill(location := store()))
-            row = node(folder, f"{name}, compacting", lambda: location, **login)(**load(500), wait=15)
-            result[f"compacting_{name}"] = {
-                "p99_ms": row["p99_ms"],
-                "of_backlog": asyncio.run(packed(location)) / BACKLOG,
-            }
-        print(json.dumps(result))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=["capacity", "readers", "compaction"])
-    main(parser.parse_args().only)
+            row = whole(node(folder, f"{name}, packing", lambda: location, **login)(**load(500), wait=15))
+            what = f"500 streams while {name} is being packed: delay at the 99th percentile"
+            yield Figure(what, row["p99_ms"], "ms", f"{asyncio.run(packed(location))} of {BACKLOG} threads were packed")

@@ -8,14 +8,13 @@ import asyncio
 import json
 import shutil
 import statistics
-import tempfile
 import uuid
 from contextlib import asynccontextmanager
-from pathlib import Path
 
 from playwright.async_api import async_playwright
 
-from tests.support.gateway import Gateway
+from benchmarks.figure import Figure
+from benchmarks.server import serving
 
 TURNS = 500
 DELTAS = 20_000
@@ -90,52 +89,48 @@ def frames(trace):
 
 
 @asynccontextmanager
-async def measured(name, page):
+async def measured(name, page, figures):
     browser = page.context.browser
     await browser.start_tracing(page=page, categories=["devtools.timeline", "disabled-by-default-devtools.timeline"])
     yield
     await asyncio.sleep(0.5)
     cpu, clock = zip(*frames(await browser.stop_tracing()), strict=True)
-    over = sum(each > 50 for each in cpu)
-    print(f"| {name} | {len(cpu)} | {statistics.median(cpu):.1f} | {max(cpu):.0f} | {over} | {max(clock):.0f} |")
+    what = f"{name}: the longest of {len(cpu):,} frames ({max(clock):.0f} ms by the clock)"
+    figures.append(Figure(what, max(cpu), "ms of CPU", "the median", statistics.median(cpu)))
 
 
-async def main(folder):
-    (folder / "runwire.toml").write_text(CONFIG)
-    root = Path(__file__).parent.parent
-    env = {"PYTHONPATH": f"{root / 'src'}:{root}"}
-    async with Gateway(folder, "serve", env=env) as server, async_playwright() as playwright:
+async def steps():
+    figures = []
+    async with serving(CONFIG) as server, async_playwright() as playwright:
         for turn in range(TURNS):
             await server.run(f"Why is it slow, and what should I change? This is question {turn}")
         browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = await browser.new_page(viewport={"width": 1440, "height": 900})
         page.set_default_timeout(300_000)
-        print("| Step | Frames | Median CPU ms | Longest CPU ms | Over 50 | Longest by the clock |")
-        print("|---|--:|--:|--:|--:|--:|")
-        async with measured("Load the console", page):
+        async with measured("Load the console", page, figures):
             await page.goto(server.url)
             await page.wait_for_selector(".composer")
 
         # Playwright's searches would run on the page's main thread, so none is made while a step is measured.
-        async with measured("Open the thread", page):
+        async with measured("Open the thread", page, figures):
             await page.evaluate("location.hash = '#/threads/t'")
             await asyncio.sleep(2)
-        async with measured(f"Stream {DELTAS:,} deltas", page):
+        async with measured(f"Stream {DELTAS:,} deltas", page, figures):
             await server.run("long")
         await page.evaluate("location.hash = ''")
-        async with measured("Open it again, at that answer", page):
+        async with measured("Open it again, at that answer", page, figures):
             await page.evaluate("location.hash = '#/threads/t'")
             await asyncio.sleep(3)
         chat = await page.query_selector(".scroller")
-        async with measured("Scroll back to the first turn", page):
+        async with measured("Scroll back to the first turn", page, figures):
             await asyncio.wait_for(chat.evaluate(TO_THE_TOP), 300)
         assert (await page.inner_text(".row-user")).endswith("question 0")
         await page.click(".to-end")
-        async with measured(f"Stream again, with all {TURNS} turns loaded", page):
+        async with measured(f"Stream again, with all {TURNS} turns loaded", page, figures):
             await server.run("long")
         assert await page.locator(".row-message").last.locator("h3").count() > 100
+    return figures
 
 
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        asyncio.run(main(Path(folder)))
+def figures():
+    yield from asyncio.run(steps())

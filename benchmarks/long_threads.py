@@ -17,9 +17,11 @@ from collections import defaultdict
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from benchmarks.figure import Figure, growth
+
 TURNS = (20, 200, 2000)
-RESTARTS = 15
-CONFIG = '[backends.main]\nadapter = "long_threads:Answerer"\n[agents.default]\nhistory_turns = 20\n'
+RESTARTS = 9
+CONFIG = '[backends.main]\nadapter = "benchmarks.long_threads:Answerer"\n[agents.default]\nhistory_turns = 20\n'
 
 
 class Answerer:
@@ -36,7 +38,7 @@ class Answerer:
 @contextmanager
 def server(folder):
     words = [sys.executable, "-m", "runwire", "serve", "--config", folder / "runwire.toml", "--port", "0"]
-    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parent) as process:
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True, cwd=Path(__file__).parents[1]) as process:
         port = int(re.search(r":(\d+)", process.stdout.readline())[1])
         try:
             with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
@@ -66,7 +68,7 @@ def stored_bytes(folder, thread):
         return [db.execute(f"SELECT sum({each} WHERE {of}", [thread]).fetchone()[0] for each in sums]
 
 
-def main():
+def figures():
     with tempfile.TemporaryDirectory() as name:
         folder, times = Path(name), defaultdict(list)
         (folder / "runwire.toml").write_text(CONFIG)
@@ -85,12 +87,9 @@ def main():
                     times["run", turns].append(turn(connection, turns))
                 for turns in order:
                     times["view", turns].append(timed(connection, "GET", f"/v1/threads/{turns}?limit=50"))
-    print(f"{'turns':>6} {'a run':>17} {'a view of 50':>17} {'events':>10} {'snapshots':>10}")
-    for turns in TURNS:
-        medians = [[statistics.median(times[what, size]) for size in (turns, TURNS[0])] for what in ("run", "view")]
-        figures = " ".join(f"{1000 * own:6.2f} ms {own / base:5.2f} x" for own, base in medians)
-        print(f"{turns:>6} {figures} {sizes[turns][0]:>8} B {sizes[turns][1]:>8} B")
-
-
-if __name__ == "__main__":
-    main()
+    for kind, what in {"run": "A run", "view": "A view of 50 messages"}.items():
+        short, *longer = (1000 * statistics.median(times[kind, turns]) for turns in TURNS)
+        for turns, ms in zip(TURNS[1:], longer, strict=True):
+            yield Figure(f"{what}, after {turns:,} turns", ms, "ms", f"after {TURNS[0]}", short)
+    for at, what in enumerate(["Events, before packing", "Snapshots"]):
+        yield growth(f"{what}, of {TURNS[1]} turns", "KB", *(sizes[turns][at] / 1000 for turns in TURNS[1:]))

@@ -9,7 +9,7 @@ from tests.support.upstream import Upstream
 
 @contextmanager
 def apart(main, *args):
-    """Runs `await main(pipe, *args)` in a new process, and yields the pipe's other end. All of it must pickle."""
+    """Runs `main(pipe, *args)`, which may be async, in a new process. Yields the pipe's other end."""
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
     process = context.Process(target=_run, args=(main, theirs, *args), daemon=True)
@@ -23,7 +23,8 @@ def apart(main, *args):
 
 
 def _run(main, *args):
-    asyncio.run(main(*args))
+    if work := main(*args):
+        asyncio.run(work)
 
 
 @contextmanager

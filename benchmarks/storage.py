@@ -1,27 +1,24 @@
-"""What a long thread takes on disk, and how quickly it opens, replays and is listed. Run it as `-m benchmarks.storage`.
+"""What a long thread takes on disk, and how quickly it opens, replays and is listed.
 
-The thread, and LangGraph's figures beside it, come from ../shared. Each time is of the first request for its thread in
-a new server process, over HTTP.
+Each time is of the first request for its thread in a new server process, over HTTP.
 """
 
 import asyncio
-import re
 import statistics
-import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
 
+from benchmarks import langgraph_storage
+from benchmarks.figure import Figure, growth
 from benchmarks.long_threads import CONFIG, server, timed
 from runwire.store.log import Log
 from runwire.store.sqlite import SqliteStore
 from tests.support import growing, long_thread
 from tests.support.logs import numbered, turn
-from tests.support.streams import SHARED
 
-RESTARTS = 7
+RESTARTS = 5
 
 
 async def fill(folder, threads):
@@ -51,41 +48,42 @@ def first_requests(folders, path):
             with server(folder) as connection:
                 timed(connection, "GET", "/v1/threads/warm-up")
                 times[folder].append(timed(connection, "GET", path))
-    return [statistics.median(times[folder]) for folder in folders]
+    return [1000 * statistics.median(times[folder]) for folder in folders]
 
 
-def growth(folder):
+def growing_values(folder):
     """Each step adds a kilobyte, and a run has five."""
     for kind in growing.KINDS:
-        once, ten = (asyncio.run(fill(folder / f"{kind}{n}", [growing.log_of(kind, n, 1000, 5)])) for n in (100, 1000))
-        print(f"A growing value ({kind}): {once:,} bytes for 100 steps, and {ten / once:.2f} times that for 1,000")
+        sizes = (asyncio.run(fill(folder / f"{kind}{n}", [growing.log_of(kind, n, 1000, 5)])) for n in (100, 1000))
+        yield growth(f"On disk, a value that grows ({kind})", "KB", *(size / 1000 for size in sizes))
 
 
-def main():
-    peer = subprocess.check_output([sys.executable, SHARED / "bench/peers/langgraph_storage.py"], text=True)
-    print(peer)
-    quickest = min(map(float, re.findall(r"load +([\d.]+) ms", peer))) / 1000
-    with tempfile.TemporaryDirectory() as name:
-        folders, sizes, counts = [Path(name, "once"), Path(name, "ten")], [], []
-        for folder, times in zip(folders, (1, 10), strict=True):
-            events = long_thread.log_of(long_thread.turns(times))
-            asyncio.run(fill(folder, [long_thread.log_of([("Hi", ["Hello", "."])] * 30, "warm-up")]))
-            sizes.append(asyncio.run(fill(folder, [events])))
-            counts.append(len(events))
-        print(
-            f"{counts[0]:,} events take {sizes[0]:,} bytes; ten times as many take {sizes[1] / sizes[0]:.2f} times that"
-        )
-        once, ten = first_requests(folders, "/v1/threads/long")
-        print(f"The newest page: {once * 1000:.2f} ms, {once / quickest:.2f} of LangGraph's quickest load")
-        print(f"At ten times the length: {ten * 1000:.2f} ms, {ten / once:.2f} times as long")
-        (seconds,) = first_requests(folders[:1], "/v1/threads/long/events?follow=false")
-        print(f"Replay: {asyncio.run(read_all(folders[0])):,.0f} events a second; as SSE, {counts[0] / seconds:,.0f}")
-        growth(Path(name))
-        for folder, count in zip(folders := [Path(name, "few"), Path(name, "many")], (1_000, 100_000), strict=True):
-            asyncio.run(fill(folder, (numbered(turn(1), thread=f"t{n}" if n else "warm-up") for n in range(count))))
-        few, many = first_requests(folders, "/v1/threads")
-        print(f"A list: {few * 1000:.2f} ms at 1,000 threads, and {many / few:.2f} times that at 100,000")
+def long_threads(folder):
+    folders, sizes, counts = [folder / "once", folder / "ten"], [], []
+    peer_bytes, peer_seconds = langgraph_storage.measure(folder / "langgraph.db", long_thread.turns())
+    for each, times in zip(folders, (1, 10), strict=True):
+        events = long_thread.log_of(long_thread.turns(times))
+        asyncio.run(fill(each, [long_thread.log_of([("Hi", ["Hello", "."])] * 30, "warm-up")]))
+        sizes.append(asyncio.run(fill(each, [events])) / 1000)
+        counts.append(len(events))
+    yield Figure(f"On disk, 500 turns in {counts[0]:,} events", sizes[0], "KB", "LangGraph, tuned", peer_bytes / 1000)
+    yield growth("On disk", "KB", *sizes)
+    once, ten = first_requests(folders, "/v1/threads/long")
+    yield Figure("The newest page", once, "ms", "LangGraph's load", peer_seconds * 1000)
+    yield growth("The newest page", "ms", once, ten)
+    (ms,) = first_requests(folders[:1], "/v1/threads/long/events?follow=false")
+    stored = asyncio.run(read_all(folders[0]))
+    yield Figure("Replay as SSE", counts[0] / ms * 1000, "events a second", "from the store", stored)
 
 
-if __name__ == "__main__":
-    main()
+def lists(folder):
+    for each, count in zip(folders := [folder / "few", folder / "many"], (1_000, 100_000), strict=True):
+        asyncio.run(fill(each, (numbered(turn(1), thread=f"t{n}" if n else "warm-up") for n in range(count))))
+    few, many = first_requests(folders, "/v1/threads")
+    yield Figure("A list of threads, at 100,000", many, "ms", "at 1,000", few)
+
+
+def figures():
+    for part in (long_threads, growing_values, lists):
+        with tempfile.TemporaryDirectory() as folder:
+            yield from part(Path(folder))

@@ -25,7 +25,7 @@ from tests.support.streams import ROOT, chat_answer, chunk, fragment, sse
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These install things, need a container engine, or run for minutes.
-SET_UP = ("./run", "sudo ", "docker ", "python benchmarks/", "python -m benchmarks.", "node benchmarks/")
+SET_UP = ("./run", "sudo ", "docker ", "python -m benchmarks")
 DATABASE = re.compile(r"""postgres(?:ql)?://[^\s"']+""")
 
 

@@ -1,6 +1,4 @@
-// The client's size, and its time to fold a long answer from SSE bytes, beside the AI SDK's and AG-UI's.
-//
-// node benchmarks/web/run.mjs     (after `./run test --version`, which installs them)
+// Prints each figure of benchmarks/typescript.py as a line of JSON.
 import { execFileSync } from "node:child_process";
 import { createRequire } from "node:module";
 
@@ -11,9 +9,11 @@ const DELTAS = 20_000;
 const CHAT =
   'export { SseAdapter } from "runwire"; export { ThreadProvider, useMessages, useThread } from "runwire/react";';
 
-console.log("Bytes, minified and gzipped, without React");
-console.log(`  ${await sizeOf(EVERYTHING)} for everything; the target is under 15000`);
-console.log(`  ${await sizeOf(CHAT)} for a plain chat`);
+const show = (what, value, unit, beside, baseline, target) =>
+  console.log(JSON.stringify({ what, value, unit, beside, baseline, ...target }));
+
+const [everything, chat] = [await sizeOf(EVERYTHING), await sizeOf(CHAT)];
+show("Minified and gzipped, without React", everything, "bytes", "a plain chat", chat, { at_most: 15_000 });
 
 // Each client runs as a production app would hold it.
 const { buildSync } = createRequire(path("tests/clients/"))("esbuild");
@@ -29,16 +29,13 @@ const [{ contents: input }] = buildSync({
 }).outputFiles;
 const time = (...which) =>
   Number(execFileSync(process.execPath, ["--input-type=module", "-", JSON.stringify(which)], { input }));
-const row = (name, ms, note = "") => console.log(`  ${name.padEnd(10)}${ms.toFixed(0).padStart(6)} ms  ${note}`);
 
 for (const eventsARead of [100, 1]) {
-  console.log(`\n${DELTAS} deltas, ${eventsARead} to a read; the median of five`);
+  const what = `Folding ${DELTAS.toLocaleString("en")} deltas, ${eventsARead} to a read`;
   const own = time("runwire", DELTAS, eventsARead);
-  row("runwire", own);
-  for (const name of ["AI SDK", "AG-UI"]) {
-    const other = time(name, DELTAS, eventsARead);
-    row(name, other, `runwire takes ${(own / other).toFixed(2)} of that; the target is at most 0.50`);
-  }
-  row("no client", time("no client", DELTAS, eventsARead), "only reading the bytes, which is part of each time above");
-  row("runwire", time("runwire", 10 * DELTAS, eventsARead), "for ten times the deltas");
+  for (const name of ["AI SDK", "AG-UI"])
+    show(what, own, "ms", name, time(name, DELTAS, eventsARead), { ratio_at_most: 0.5 });
+  show(what, own, "ms", "only reading the bytes", time("no client", DELTAS, eventsARead));
+  const tenfold = time("runwire", 10 * DELTAS, eventsARead);
+  show(`${what}, at ten times the size`, tenfold, "ms", "the usual size", own, { ratio_at_most: 12 });
 }

@@ -186,8 +186,6 @@ def taken(folder, events):
 
 
 def test_a_long_thread_takes_little_room_and_exports_as_it_came(tmp_path):
-    if not long_thread.TOOL.exists():
-        pytest.skip("needs the long thread in ../shared")
     assert taken(tmp_path, long_thread.log_of(long_thread.turns())) <= 356_000
 
 

@@ -2,24 +2,20 @@
 
 import random
 import re
-import runpy
 import uuid
 
 from runwire.model import events as ev
-from tests.support.streams import SHARED
-
-TOOL = SHARED / "tools/long_thread.py"
+from tests.support import prose
 
 
 def turns(times=1):
     """Each is a user's text and an answer's deltas. Every further time, the answers' sentences are reshuffled."""
-    tool, shuffle = runpy.run_path(str(TOOL)), random.Random(0).shuffle
-    first = tool["turns"]()
+    first, shuffle = prose.turns(), random.Random(0).shuffle
     sentences = re.split(r"(?<=\.)(?= )", " ".join("".join(deltas) for _, deltas in first))
     made = list(first)
     for _ in range(times - 1):
         shuffle(sentences)
-        deltas = iter(tool["_DELTA"].findall("".join(sentences)))
+        deltas = iter(prose.DELTA.findall("".join(sentences)))
         made += [(user, [delta for _, delta in zip(old, deltas, strict=False)]) for user, old in first]
     return made
 
