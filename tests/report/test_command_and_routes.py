@@ -130,6 +130,8 @@ async def test_a_mistake_is_named(filled, tmp_path):
         (["--since", "1h", "--until", "1d"], "earlier"),
         (["--runs", "failure"], "nearest is 'failures'"),
         (["--agent", "note"], "no run of the agent 'note'"),
+        (["--agent", "@a", "--backend", "main"], "'@a' has no run of the backend 'main'"),
+        (["--error", "upstream_timout"], "nearest is 'upstream_timeout'"),
         (["--config", config], "backends.main.price.input"),
         (["--config", tmp_path / "none.toml"], "cannot be read"),
         (["--store", tmp_path / "none.db"], "Cannot open the store"),

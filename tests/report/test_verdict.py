@@ -1,5 +1,6 @@
 """Seeded trials, each an agent with two backends, through a real store."""
 
+import random
 from collections import Counter
 from itertools import chain
 
@@ -7,9 +8,10 @@ import pytest
 
 from runwire.evals.report import report
 from runwire.evals.report_scope import Scope
+from runwire.model import events as ev
 from runwire.model.price import Price
 from runwire.store.sqlite import SqliteStore
-from tests.report.traffic import Model, rows_of, traffic
+from tests.report.traffic import Model, answer, done, failed, rows_of, stamped, started, traffic
 
 
 async def trials(path, count, runs, lengths, main=None, other=None, dearer=1):
@@ -72,3 +74,44 @@ async def test_the_other_verdicts(tmp_path, runs, options, verdict, summary):
 async def test_a_few_long_threads_are_no_proof(tmp_path):
     found = await trials(tmp_path, 3, 1000, (100,), other={"first_token": 600})
     assert Counter(each.verdict for each in found) == {"tooFew": 3}
+
+
+async def judged(place, threads):
+    await (log := await place.open()).store.add(rows_of(threads))
+    [agent] = (await report(log.store, Scope())).agents
+    return agent
+
+
+ENDINGS = {
+    "failures": failed,
+    "cancellations": lambda: ev.RunFinished("cancelled", "cancelled"),
+    "retries": lambda: ev.RunRetrying(2, reason="upstream_error"),
+}
+
+
+@pytest.mark.parametrize("fault", ["failures", "cancellations"])
+async def test_one_fault_does_not_make_a_backend_look_better_in_the_others(place, fault):
+    """Both have a quarter of each, and then one of them is down, or hangs until its users give up."""
+
+    def runs(backend, kinds):
+        for n, kind in enumerate(kinds):
+            ending = [ENDINGS[kind]()] if kind else []
+            whole = [*answer("a", "Yes"), done()] if kind in (None, "retries") else []
+            yield stamped(f"{backend}{n}", ("r", [*started("r", backend), *ending, *whole]))
+
+    usual = [*ENDINGS, None]
+    agent = await judged(place, chain(runs("main", usual * 150), runs("next", usual * 25 + [fault] * 400)))
+    assert [(each.backend, each.worse, each.better) for each in agent.comparisons] == [("next", [fault], [])]
+
+
+async def test_one_long_thread_does_not_hide_a_difference(place):
+    monitor = Model("main", 0.01).thread("monitor", random.Random(1), 600)
+    agent = await judged(place, [*traffic([(Model("main", 0.01), 1), (Model("next", 0.5), 1)], 300), monitor])
+    assert sum(each.runs for each in agent.backends) == 900
+    [found] = agent.comparisons
+    assert found.summary == "next is worse than main in failures. This leaves out threads of over 100 runs."
+
+
+async def test_no_difference_is_not_claimed_where_a_few_threads_hold_most_runs(tmp_path):
+    [found] = await trials(tmp_path, 1, 900, (*[1] * 40, 90))
+    assert (found.verdict, "leaves out" in found.summary) == ("tooFew", False)

@@ -15,6 +15,7 @@ from runwire.evals.report_figures import FIGURES, FigureName
 from runwire.evals.report_runs import runs_behind
 from runwire.evals.report_scope import Scope, times_of
 from runwire.model import jsontext
+from runwire.model.codes import CODES, known
 from runwire.model.errors import Problem
 from runwire.model.price import Price
 from runwire.protocols import sse
@@ -42,6 +43,10 @@ def print_report(
     configured, prices = _configured(config)
     figure = _figure(runs) if runs is not None else "failures" if error is not None else None
     agent, backend, error = (name and jsontext.whole(name) for name in (agent, backend, error))
+    if error is not None and known(error) != error:
+        raise click.UsageError(
+            f"--error: the report has no code {error!r}. {nearest(error, [*sorted(CODES), 'other'])}"
+        )
     try:
         scope = Scope(agent, backend, *times_of(since, until), None, lambda _, name: prices.get(name))
     except Problem as problem:
@@ -85,13 +90,15 @@ async def _check_names(store: Store, scope: Scope) -> None:
     if scope.agent is None and scope.backend is None:
         return
     async with store.figures() as source:
-        known = await source.series()
+        left = await source.series()
     for what, wanted in (("agent", scope.agent), ("backend", scope.backend)):
-        names = sorted({getattr(series, what) for series in known})
+        names = sorted({getattr(series, what) for series in left})
         if names and wanted not in (None, *names):
+            subject = "The store" if what == "agent" or scope.agent is None else f"The agent {scope.agent!r}"
             raise click.ClickException(
-                f"The store has no run of the {what} {wanted!r}. It has: {', '.join(map(repr, names))}."
+                f"{subject} has no run of the {what} {wanted!r}. It has: {', '.join(map(repr, names))}."
             )
+        left = [series for series in left if wanted in (None, getattr(series, what))]
 
 
 def _json(value: Struct | Sequence[Struct]) -> Iterator[str]:

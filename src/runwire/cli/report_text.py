@@ -90,7 +90,8 @@ def report_csv(report: Report) -> Iterator[str]:
                 cells = [*msgspec.structs.astuple(figure), *_standing(agent, each.backend, name)]
                 yield csv_line([agent.agent, each.backend, name, *cells])
             for code, count in each.errors.items():
-                cells = [count / each.runs, None, None, each.runs, count, None, None]
+                among = each.figures["failures"].count
+                cells = [count / among, None, None, among, count, None, None]
                 yield csv_line([agent.agent, each.backend, f"failures:{code}", *cells])
 
 

@@ -1,7 +1,7 @@
 """How each backend of each agent has done, with intervals. It reads the attempts' rows, and never an event."""
 
 import asyncio
-from collections import defaultdict
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 
@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from runwire.evals.report_figures import FIGURES, Definition, FigureName
 from runwire.evals.report_scope import Scope
-from runwire.evals.report_verdict import Comparison, Evidence, Sample, comparisons
+from runwire.evals.report_verdict import ENOUGH_THREADS, LONG_THREAD, Comparison, Evidence, Sample, comparisons
 from runwire.evals.statistics import CONFIDENCE, Histogram, Mean, Quantile, Share, Sums
 from runwire.model.price import Price
 from runwire.store.base import DAY, Store
@@ -71,21 +71,13 @@ class Course(Struct):
 
 
 async def report(store: Store, scope: Scope) -> Report:
-    found: defaultdict[str, list[tuple[BackendReport, Evidence]]] = defaultdict(list)
-    async with store.figures() as source:
-        for rows in await scope.rows(source):
-            price, backend = scope.price(rows), rows.series.backend
-            if threads := await rows.threads():
-                samples = (await _samples(rows, price, [*FIGURES], lot=threads // _ENOUGH_GROUPS))[0]
-                figures = await asyncio.to_thread(_figures, samples)
-                errors = dict(sorted(await rows.counts("error"), key=itemgetter(1), reverse=True))
-                made = BackendReport(backend, figures["runs"].count, threads, errors, price, figures)
-                found[rows.series.agent].append((made, Evidence(backend, threads, samples)))
     agents = []
-    for agent, backends in found.items():
-        backends.sort(key=lambda each: -each[0].runs)
-        compared = await asyncio.to_thread(comparisons, [evidence for _, evidence in backends])
-        agents.append(AgentReport(agent, [made for made, _ in backends], compared))
+    async with store.figures() as source:
+        for agent, series in groupby(await scope.rows(source), lambda rows: rows.series.agent):
+            found = [(rows, evidence) for rows in series if (evidence := await _evidence(scope, rows)).threads]
+            found.sort(key=lambda each: -_sums(each[1].samples["runs"]).n)
+            if backends := [await _backend(scope, *each) for each in found]:
+                agents.append(AgentReport(agent, backends, await _compared(scope, found)))
     return Report(scope.since, scope.until, CONFIDENCE, agents)
 
 
@@ -106,6 +98,28 @@ async def course(store: Store, scope: Scope, name: FigureName) -> Course:
             periods = await _samples(rows, scope.price(rows), [name], step)
             lines.append(Line(rows.series.agent, rows.series.backend, await asyncio.to_thread(points, periods)))
     return Course(scope.since, scope.until, step, lines)
+
+
+async def _evidence(scope: Scope, rows: Rows) -> Evidence:
+    threads = await rows.threads()
+    periods = await _samples(rows, scope.price(rows), [*FIGURES], lot=threads // _ENOUGH_GROUPS) if threads else {}
+    return Evidence(rows.series.backend, threads, periods.get(0, {}))
+
+
+async def _backend(scope: Scope, rows: Rows, evidence: Evidence) -> BackendReport:
+    figures = await asyncio.to_thread(_figures, evidence.samples)
+    errors = dict(sorted(await rows.counts("error"), key=itemgetter(1), reverse=True))
+    return BackendReport(evidence.backend, figures["runs"].count, evidence.threads, errors, scope.price(rows), figures)
+
+
+async def _compared(scope: Scope, found: list[tuple[Rows, Evidence]]) -> list[Comparison]:
+    """One very long thread, such as a monitor's, can outweigh hundreds of others, and then nothing can be told."""
+    whole = [evidence for _, evidence in found]
+    if len(whole) > 1 and (few := [at for at, e in enumerate(whole) if e.worth < ENOUGH_THREADS <= e.threads]):
+        rest = [await _evidence(scope, replace(rows, longest=LONG_THREAD)) for rows, _ in found]
+        if any(rest[at].worth >= ENOUGH_THREADS for at in few):
+            return await asyncio.to_thread(comparisons, rest, without_long_threads=True)
+    return await asyncio.to_thread(comparisons, whole)
 
 
 async def _samples(
@@ -143,10 +157,14 @@ def _figures(samples: dict[FigureName, Sample]) -> dict[FigureName, Figure]:
     return {name: _figure(figure, samples.get(name)) for name, figure in FIGURES.items()}
 
 
+def _sums(sample: Sample) -> Sums:
+    return sample.below if isinstance(sample, Quantile) else sample.sums
+
+
 def _figure(figure: Definition, sample: Sample | None) -> Figure:
     if sample is None:
         return Figure(None, None, None, 0, None)
-    sums = sample.below if isinstance(sample, Quantile) else sample.sums
+    sums = _sums(sample)
     count = round(sums.n)
     if figure.kind == "count":
         return Figure(count, count, count, count, count)

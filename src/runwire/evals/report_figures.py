@@ -5,6 +5,7 @@ from typing import Literal
 
 from runwire.model.events import Usage
 from runwire.model.price import Price
+from runwire.store.attempt_rows import STATUSES
 from runwire.store.figures import Measure
 
 FigureName = Literal[
@@ -12,6 +13,7 @@ FigureName = Literal[
     "failures",
     "fallbacks",
     "retries",
+    "cancellations",
     "toolFailures",
     "feedback",
     "firstToken",
@@ -29,6 +31,7 @@ class Definition:
     kind: Literal["count", "share", "quantile", "mean"]
     y: str  # SQL for an attempt's value, which is NULL if unknown; for a share of the attempts, a condition
     n: str = ""  # for a share of something else, how many of those an attempt has
+    among: str = ""  # for a share of only some attempts, their condition
     quantile: float = 0.5
     worse: Literal[-1, 0, 1] = 0  # 1 if more is worse; 0 if it has no part in a verdict
     least_gap: float = 0  # that a verdict takes for a difference
@@ -41,7 +44,7 @@ class Definition:
             return Measure(_count(f"{y} <= {threshold!r}"), f"count({y})")
         if self.kind == "mean":
             return Measure(f"sum({y})", f"count({y})")
-        return Measure(f"sum({y})", f"sum({self.n})") if self.n else Measure(_count(y), _count(""))
+        return Measure(f"sum({y})", f"sum({self.n})") if self.n else Measure(_count(y), _count(self.among))
 
     def listing(self, price: Price | None) -> tuple[str, str]:
         """A share's hits, the newest first; or else the attempts that have a value, the worst first."""
@@ -66,13 +69,17 @@ def _count(condition: str) -> str:
 TOOL_FAILURES = "tool_failures + late_failures"
 _TOOL_RESULTS = f"{TOOL_FAILURES} + tool_successes + late_successes"
 _RATED = "liked + disliked"
+# A run that was cut short in one way had no chance of another. If it counted, one fault would make the rest look rare.
+_NOT_FAILED, _NOT_CANCELLED = "error IS NULL", f"status != {STATUSES.index('cancelled')}"
+_RETRIED_OR_WHOLE = f"retries > 0 OR {_NOT_FAILED} AND {_NOT_CANCELLED}"
 _A_COMMIT = 30  # ms, by which an event's time may be late
 
 FIGURES: dict[FigureName, Definition] = {
     "runs": Definition("runs", "count", ""),
-    "failures": Definition("failures", "share", "error IS NOT NULL", worse=1),
-    "fallbacks": Definition("fallbacks", "share", "fell_back > 0"),
-    "retries": Definition("retries", "share", "retries > 0", worse=1),
+    "failures": Definition("failures", "share", f"NOT {_NOT_FAILED}", among=_NOT_CANCELLED, worse=1),
+    "fallbacks": Definition("fallbacks", "share", "fell_back > 0", among=_NOT_CANCELLED),
+    "retries": Definition("retries", "share", "retries > 0", among=_RETRIED_OR_WHOLE, worse=1),
+    "cancellations": Definition("cancellations", "share", f"NOT {_NOT_CANCELLED}", among=_NOT_FAILED, worse=1),
     "toolFailures": Definition("tool failures", "share", TOOL_FAILURES, _TOOL_RESULTS, worse=1),
     "feedback": Definition("good feedback", "share", "liked", _RATED, worse=-1, runs=(f"{_RATED} > 0", "disliked")),
     "firstToken": Definition("time to first token", "quantile", "first_token", worse=1, least_gap=_A_COMMIT),

@@ -16,6 +16,7 @@ Verdict = Literal["worse", "better", "mixed", "noDifference", "tooFew"]
 
 FALSE_ALARMS = 0.01  # the chance that any two of an agent's backends are told apart, if all are equal
 ENOUGH_THREADS = 30  # for a mean to be near normal, and for "no difference" to mean anything
+LONG_THREAD = 100  # runs
 _LEAST_GAP = 0.05  # of the larger value. With enough runs, any two machines differ by less
 _JUDGED: list[FigureName] = [name for name, figure in FIGURES.items() if figure.worse]
 
@@ -38,8 +39,14 @@ class Evidence:
     threads: int
     samples: dict[FigureName, Sample]
 
+    @property
+    def worth(self) -> float:
+        """As how many threads of equal length."""
+        runs = self.samples.get("runs")
+        return runs.sums.groups if isinstance(runs, Share) else 0
 
-def comparisons(backends: list[Evidence]) -> list[Comparison]:
+
+def comparisons(backends: list[Evidence], without_long_threads: bool = False) -> list[Comparison]:
     """Of every pair. The busiest backend comes first."""
     pairs = list(combinations(backends, 2))
     confidence = confidence_for(len(pairs) * (len(_JUDGED) + 1), FALSE_ALARMS)
@@ -66,13 +73,15 @@ def comparisons(backends: list[Evidence]) -> list[Comparison]:
 
         signs = {name: sign(name) * FIGURES[name].worse for name in _JUDGED}
         worse, better = ([name for name in signs if signs[name] == wanted] for wanted in (1, -1))
-        verdict: Verdict = "tooFew" if min(baseline.threads, other.threads) < ENOUGH_THREADS else "noDifference"
+        verdict: Verdict = "tooFew" if min(baseline.worth, other.worth) < ENOUGH_THREADS else "noDifference"
         if worse or better:
             verdict = "mixed" if worse and better else "worse" if worse else "better"
         dearer = sign("cost")
         cost: Literal["higher", "lower"] | None = "higher" if dearer > 0 else "lower" if dearer else None
         found = Comparison(other.backend, baseline.backend, verdict, worse, better, cost, "")
         found.summary = _summary(found)
+        if without_long_threads:
+            found.summary += f" This leaves out threads of over {LONG_THREAD} runs."
         return found
 
     return [judge(*pair) for pair in pairs]

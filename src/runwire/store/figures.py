@@ -29,6 +29,7 @@ class Rows:
     since: int
     until: int
     tenants: list[str | None] | None  # None is all of them
+    longest: int | None = None  # threads that have more of them are left out
 
     async def span(self) -> tuple[int, int] | None:
         [(first, last)] = await self._fetch("SELECT min(time), max(time) FROM attempts WHERE {}")
@@ -84,6 +85,9 @@ class Rows:
         if self.tenants is not None:
             test, given = self.source.of_tenants(self.tenants)
             tests, values = f"{tests} AND {test}", values + given
+        if self.longest is not None:
+            longer = f"SELECT thread FROM attempts WHERE {tests} GROUP BY thread HAVING count(*) > {self.longest:d}"
+            tests, values = f"{tests} AND thread NOT IN ({longer})", values * 2
         return await self.source.fetch(query.format(tests), [*values, *more])
 
 

@@ -52,8 +52,8 @@ export function Runs({ client, query, name, back }: Props) {
               </tr>
             </thead>
             <tbody>
-              {runs.map((run) => (
-                <Row key={JSON.stringify([run.threadId, run.runId, run.backend])} run={run} />
+              {runs.map((run, n) => (
+                <Row key={n} run={run} />
               ))}
             </tbody>
           </table>

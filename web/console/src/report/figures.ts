@@ -29,6 +29,7 @@ export const FIGURES: Record<FigureName, Look> = {
   toolFailures: { title: "Tool failures", write: percent, of: "results", runs: "Runs in which a call failed" },
   retries: { title: "Retries", note: "on the same backend", write: percent, runs: "Runs with a retry" },
   fallbacks: { title: "Fallbacks", note: "to another backend", write: percent, runs: "Runs that it handed on" },
+  cancellations: { title: "Cancellations", write: percent, runs: "Runs that were stopped" },
   inputTokens: { title: "Input tokens", note: "a run", write: amount, runs: "Largest first" },
   outputTokens: { title: "Output tokens", note: "a run", write: amount, runs: "Largest first" },
   cost: { title: "Cost", note: "a run", write: amount, runs: "Dearest first" },

@@ -5,6 +5,7 @@ export type FigureName =
   | "failures"
   | "fallbacks"
   | "retries"
+  | "cancellations"
   | "toolFailures"
   | "feedback"
   | "firstToken"
