@@ -148,6 +148,16 @@ def backend_that_wrote(run: Iterable[Event], message_id: str) -> str | None:
     return backend
 
 
+def credit(feedback: ev.FeedbackGiven, run: Iterable[Event]) -> None:
+    """Name the backend that wrote its message, or mark that a client sent that. `run` is the run that holds it."""
+    for event in run:
+        if isinstance(event, ev.RunStarted | ev.RunRetrying):
+            feedback.backend = event.backend or feedback.backend
+        elif type(event) is ev.MessageStarted and event.message_id == feedback.message_id:
+            feedback.private = {"given": True} if is_given(event) else None
+            return
+
+
 class _Pace:
     """Times the output while it flows. Nothing shows how long the first piece after a pause took to write."""
 

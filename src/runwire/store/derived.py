@@ -46,7 +46,7 @@ def derive(events: list[Event], commit: Commit, attempts: Attempts, *, notices: 
                 commit.settled.append(event)
             case ev.ThreadUpdated():
                 commit.labels.append(event)
-            case ev.FeedbackGiven():
+            case ev.FeedbackGiven() if "given" not in (event.private or {}):
                 place = event.thread_id, event.seq, event.run_id, event.backend
                 commit.scores.append(Score(*place, True, event.message_id, event.score or 0))
 
