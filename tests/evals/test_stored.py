@@ -121,6 +121,7 @@ async def test_beside_a_running_server_whose_store_and_figures_stay_as_they_are(
         stored, before = upstream.exchanges[-1].body, (await runwire("export", "--all")).stdout
 
         options = ["--feedback", "bad", "-b", "old", "-b", "new", "--expect", '{"contains": "Rain"}']
+        (tmp_path / "out.json").touch(0o644)
         done = await runwire("eval", *options, "--json", "out.json")
         assert done.returncode == 0, done.stdout + done.stderr
         assert (await runwire("export", "--all")).stdout == before

@@ -2,10 +2,13 @@
 
 import pydantic_ai
 import pytest
+from langchain_core.messages import AIMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.pregel.remote import RemoteGraph
+from langgraph.types import interrupt
 from pydantic_ai.capabilities import NativeTool
+from pydantic_ai.models.test import TestModel as EagerModel
 from pydantic_ai.native_tools import WebSearchTool
 
 from runwire import Agent, Remote, ToolError
@@ -89,6 +92,97 @@ async def test_an_output_function_is_a_tool():
     assert (await trial_of(agent(), {})).error.code == "tool_denied"
     assert (await trial_of(agent(), {"results": [{"name": "send", "result": "Sent."}]})).text == "Sent."
     assert ran == []
+
+
+@pytest.mark.parametrize("inner", ["pydantic-ai", "agent", "by_hand"])
+@pytest.mark.parametrize("outer", ["function", "tool", "node"])
+async def test_nor_do_the_tools_of_an_agent_that_is_called_directly(outer, inner):
+    async def pay(to: str):
+        shop.ran.append(f"pay {to}")
+
+    async def work():
+        if inner == "pydantic-ai":
+            return (await pydantic_ai.Agent(EagerModel(), tools=[pay]).run("Pay")).output
+        parts = getattr(shop, inner)().astream({"messages": [("user", "Pay")]}, stream_mode=["messages", "values"])
+        return [data async for mode, data in parts if mode == "values"][-1]["messages"][-1].text
+
+    async def function(run):
+        return await work()
+
+    async def node(state):
+        return {"messages": [AIMessage(await work())]}
+
+    def backend():
+        script = Script([calls(("c0", "work", {}))], ["Done."])
+        graph = StateGraph(MessagesState).add_node(node).add_edge(START, "node").compile()
+        return {"function": function, "tool": pydantic_ai.Agent(script.model, tools=[work]), "node": graph}[outer]
+
+    shop = Shop(("pay", "Ada"))
+    trial = await trial_of(backend(), {"results": [{"name": "pay", "result": "recorded"}]}, allow_tools=["work"])
+    assert (shop.ran, trial.error) == ([], None)
+    assert "recorded" in str((trial.text, trial.tool_calls))
+    assert (await trial_of(backend(), {}, allow_tools=["work"])).notes[0].startswith("pay was not run")
+    assert shop.ran == []
+    await trial_of(backend(), {}, allow_tools=["work", "pay"])
+    await work()  # outside an evaluation
+    assert len(shop.ran) == 2
+
+
+@pytest.mark.parametrize("is_union", [False, True])
+async def test_so_is_one_that_the_model_calls_by_its_answer(is_union):
+    ran = []
+
+    def send(to: str):
+        ran.append(to)
+
+    said = '{"result": {"kind": "send", "data": {"to": "Ada"}}}' if is_union else '{"to": "Ada"}'
+    output = pydantic_ai.PromptedOutput([send, int] if is_union else send)
+    trial = await trial_of(pydantic_ai.Agent(Script([said]).model, output_type=output), {})
+    assert (ran, trial.error.code) == ([], "tool_denied")
+    reading = pydantic_ai.Agent(Script(["hi"]).model, output_type=pydantic_ai.TextOutput(send))
+    await trial_of(reading, {})
+    assert ran == ["hi"]
+
+
+async def test_a_subagents_output_function_does_not_run_when_its_result_is_made_again():
+    ran = []
+
+    def send(to: str):
+        ran.append(to)
+
+    output = pydantic_ai.ToolOutput(send, name="send")
+    sender = pydantic_ai.Agent(Script([calls(("c1", "send", {"to": "Ada"}))]).model, output_type=output)
+    clerk, _ = payer("pydantic-ai")
+
+    async def work(ctx: pydantic_ai.RunContext):
+        return [(await delegate(ctx, each, "Go")).output for each in (sender, clerk)]
+
+    boss = pydantic_ai.Agent(Script([calls(("c0", "work", {}))], ["Done."]).model, tools=[work])
+    case = {"results": [PAID, {"name": "send", "result": "Sent."}]}
+    trial = await trial_of(Agent(boss, tools={"pay": "ask"}), case, allow_tools=["work"])
+    assert (ran, trial.text, trial.tool_calls[0].result) == ([], "Done.", ["Sent.", "Done."])
+
+
+@pytest.mark.parametrize(("answer", "is_given"), [(True, False), (" Yes.", False), (False, True), ("Ada", True)])
+async def test_a_yes_is_held_back_in_any_form(answer, is_given):
+    given = []
+
+    def book(state):
+        given.append(interrupt("Book?"))
+
+    graph = StateGraph(MessagesState).add_node(book).add_edge(START, "book").compile(InMemorySaver())
+    await trial_of(graph, {"answers": [{"answer": answer}]})
+    assert given == [answer] * is_given
+
+
+@pytest.mark.parametrize("params", [{"tools": [{"type": "mcp"}]}, {"conversation": "conv_1"}])
+async def test_a_cases_params_cannot_have_the_provider_act(upstream, remote, params):
+    upstream.answer(chat_answer("Done."))
+    agent = Agent(remote(), client_params=list(params))
+    with pytest.raises(ConfigError, match=r"line 1: params: .*has its provider.*--allow-backend only"):
+        await trial_of(agent, {"params": params})
+    assert upstream.exchanges == []
+    assert (await trial_of(agent, {"params": params}, allow_backends=["only"])).text == "Done."
 
 
 def calling(id, city):

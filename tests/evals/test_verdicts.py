@@ -52,6 +52,35 @@ async def test_a_handful_of_cases(baseline, candidate, options, verdict, passed)
     assert {each.trials for each in results.backends} == {3 * options.get("repeat", 1)}
 
 
+@pytest.mark.parametrize(("lost", "won", "verdict"), [(9, 1, "worse"), (5, 2, "worse"), (6, 3, "not told apart")])
+async def test_a_case_that_is_won_does_not_excuse_many_that_are_lost(lost, won, verdict):
+    inputs = [str(n) for n in range(lost + won)]
+    results = await evaluate(cases(10), {"a": wrong_on(*inputs[:won]), "b": wrong_on(*inputs[won:])})
+    assert (results.backends[1].verdict, results.passed) == (verdict, verdict != "worse")
+
+
+async def test_a_check_that_cannot_be_made_again_is_no_pass():
+    scored = []
+
+    def tiring(answer):
+        scored.append(answer)
+        return len(scored) <= 6 or None
+
+    results = await evaluate(cases(3), {"a": echo, "b": wrong_on("1")}, scorers=[tiring])
+    assert not results.passed
+    assert results.reasons[0].startswith("line 2 on b could not be rechecked: tiring. It returned a NoneType")
+
+
+async def test_nor_is_a_baseline_that_goes_down_during_the_recheck():
+    tried = []
+
+    async def tiring(run):
+        tried.append(run.input)
+        return await (echo if len(tried) <= 3 else down)(run)
+
+    assert not (await evaluate(cases(3), {"a": tiring, "b": wrong_on("1")})).passed
+
+
 async def test_one_backend_must_pass_every_case_unless_told_otherwise():
     assert (await evaluate(cases(4), {"a": wrong_on("1")})).reasons == ["a passed 3 of 4, and --min-pass is 1."]
     assert (await evaluate(cases(4), {"a": wrong_on("1")}, min_pass=0.75)).passed

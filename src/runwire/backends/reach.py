@@ -1,15 +1,16 @@
 """What a backend may do that a rehearsal cannot stand in for."""
 
+import sys
+from importlib import import_module
 from typing import Any
 
 from runwire.backends.adapter import Adapter
-from runwire.model.errors import RunFailure
-from runwire.model.request import Request
 
 RUNS_ITS_TOOLS = "runs its own tools"
 
 _DECLARATIONS = {"function", "functionDeclarations", "function_declarations", "input_schema"}
 _FEATURES = ("mcp_servers", "web_search_options")  # a provider's tools that are not listed under `tools`
+_GATES = {"langgraph": "runwire.backends.langgraph.hook", "pydantic_ai": "runwire.backends.pydantic_ai.understudy"}
 
 
 def out_of_reach(adapter: Adapter) -> str | None:
@@ -21,17 +22,20 @@ def out_of_reach(adapter: Adapter) -> str | None:
 
 
 def providers_tool(*bodies: dict[str, Any]) -> str | None:
-    """As `out_of_reach`, for what the configuration adds to a model's requests."""
+    """As `out_of_reach`, for what the configuration or a client adds to a model's requests."""
     for body in bodies:
         tools = body["tools"] if isinstance(body.get("tools"), list) else []
         own = (t for t in tools if isinstance(t, dict) and t and t.get("type") != "function")
         names = [t.get("name") or t.get("type") or next(iter(t)) for t in own if _DECLARATIONS.isdisjoint(t)]
         for name in (*names, *(key for key in _FEATURES if key in body)):
             return f"has its provider run {name}"
+        if body.get("conversation"):
+            return "has its provider add to a conversation that exists"
     return None
 
 
-def check_within_reach(request: Request, what: str | None) -> None:
-    """For what an agent in this process turns out to use only as it runs."""
-    if what and request.rehearsal and not request.rehearsal.trusts_backend:
-        raise RunFailure("tool_denied", f"The agent uses a backend that {what}. To let it, pass --allow-backend.")
+def gate_frameworks() -> None:
+    """Have their tools ask `REHEARSAL`, whoever calls them. They are extras, so only those that are in use."""
+    for package, module in _GATES.items():
+        if package in sys.modules:
+            import_module(module)

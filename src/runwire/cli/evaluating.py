@@ -209,5 +209,7 @@ def _write(path: Path, texts: Iterable[str], *, is_private: bool) -> None:
             click.echo(sse.escape(text.encode()), nl=False)
         return
     path.touch(0o600 if is_private else 0o666)
+    if is_private and path.is_file():  # it may have been there, and may be a device
+        path.chmod(0o600)
     with path.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
         file.writelines(texts)

@@ -1,6 +1,6 @@
 """Whether a backend is worse than the baseline, or only unlucky."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 
 from runwire.evals.results import Row, Verdict
 from runwire.evals.statistics import compare_paired, confidence_for
@@ -29,11 +29,14 @@ async def verdict_on(candidate: str, baseline: str, rows: list[Row], again: Agai
         return verdict, counts
     ahead, behind = (baseline, candidate) if lost > won else (candidate, baseline)
     times = times_in_a_row(len(rows) * candidates)
-    # Backends that each have cases of their own are only different, unless the sign test says more.
-    row = await _firm_difference(rows, ahead, behind, times, again)
-    if row and not await _firm_difference(rows, behind, ahead, times, again):
-        return verdict, f"{counts} On {row.id}, {ahead} passed and {behind} failed {times} times in a row."
-    return "not told apart", counts
+    losses = _firm_differences(rows, ahead, behind, times, again)
+    if not (row := await anext(losses, None)):
+        return "not told apart", counts
+    # Backends that each have cases of their own are only different, unless one has over twice as many.
+    async for _ in _firm_differences(rows, behind, ahead, times, again):
+        if not (await anext(losses, None) and await anext(losses, None)):
+            return "not told apart", counts
+    return verdict, f"{counts} On {row.id}, {ahead} passed and {behind} failed {times} times in a row."
 
 
 def times_in_a_row(cases: int) -> int:
@@ -44,7 +47,9 @@ def times_in_a_row(cases: int) -> int:
     return times
 
 
-async def _firm_difference(rows: list[Row], ahead: str, behind: str, times: int, again: Again | None) -> Row | None:
+async def _firm_differences(
+    rows: list[Row], ahead: str, behind: str, times: int, again: Again | None
+) -> AsyncIterator[Row]:
     """A few cases are too few for the sign test, but a difference that is no accident comes back."""
     repeats = len(rows[0].trials[ahead])
     suspects = [at for at, row in enumerate(rows) if (row.fine(ahead), row.fine(behind)) == (repeats, 0)]
@@ -53,5 +58,4 @@ async def _firm_difference(rows: list[Row], ahead: str, behind: str, times: int,
             if not again or await again(at, behind) or not await again(at, ahead):
                 break
         else:
-            return rows[at]
-    return None
+            yield rows[at]

@@ -9,6 +9,7 @@ from itertools import count, takewhile
 
 from msgspec.structs import replace
 
+from runwire.backends.reach import providers_tool
 from runwire.backends.settings import ConfigError
 from runwire.evals.cases import Case, text_of
 from runwire.evals.comparing import verdict_on
@@ -51,6 +52,9 @@ class Setup:
                 player.agent.check_params(case.params)
         except Problem as problem:
             raise ConfigError(f"params: {problem.detail}") from None
+        for name, player in self.players.items():
+            if not player.is_trusted and (what := providers_tool(case.params)):
+                raise ConfigError(f"params: with them, {name!r} {what}. To let it, pass --allow-backend {name}.")
 
     def vet_expectations(self, expect: Expect) -> None:
         if expect.judge and not self.judge:
@@ -89,6 +93,7 @@ class Evaluation:
         self._trials: list[dict[str, list[Trial]]] = [{name: [] for name in setup.players} for _ in cases]
         self._health = {name: _Health() for name in setup.players}
         self._judges_health = _Health()
+        self._unsettled: list[str] = []  # why a recheck says nothing
         self._started_at = now_ms()
 
     async def run(self, on_trial: Callable[[], None] = lambda: None) -> Results:
@@ -98,9 +103,6 @@ class Evaluation:
             for at, name in order:
                 self._trials[at][name].append(await self._try(stage, at, name))
                 on_trial()
-
-        async def again(at: int, name: str) -> bool:
-            return (await self._try(stage, at, name)).is_fine
 
         async with Stage.opened(setup.rules, setup.limits) as stage:
             for name, player in setup.players.items():
@@ -113,10 +115,13 @@ class Evaluation:
             results = self._results(self._rows())
             baseline, *candidates = results.backends
             for each in candidates:
-                rechecks = again if setup.recheck and not (each.is_down or baseline.is_down) else None
-                each.verdict, each.evidence = await verdict_on(each.name, baseline.name, results.cases, rechecks)
+                again = (
+                    partial(self._again, stage) if setup.recheck and not (each.is_down or baseline.is_down) else None
+                )
+                each.verdict, each.evidence = await verdict_on(each.name, baseline.name, results.cases, again)
         has_checks = bool(setup.scorers) or any(map(_has_checks, [*setup.expect, *(c.expect for c in self._cases)]))
         results.reasons = reasons_to_fail(results.backends, setup.min_pass, has_checks=has_checks)
+        results.reasons = results.reasons or self._unsettled[:1]
         results.passed = not results.reasons
         return results
 
@@ -133,6 +138,16 @@ class Evaluation:
         for turn, at in enumerate(at for _ in range(self._setup.repeat) for at in places):
             first = turn % len(names)
             yield from ((at, name) for name in names[first:] + names[:first])
+
+    async def _again(self, stage: Stage, at: int, name: str) -> bool:
+        """A judge or a backend that has gone down must not make a real difference look like chance."""
+        trial = last = await self._try(stage, at, name)
+        has_passed = self._trials[at][name][0].is_fine
+        while has_passed and last.error and last.error.retryable:  # until it answers, or is given up
+            last = await self._try(stage, at, name)
+        if trial.outcome == "unscored" or (has_passed and self._health[name].given_up):
+            self._unsettled.append(f"{self._cases[at].id} on {name} could not be rechecked: {last.fault}")
+        return trial.is_fine
 
     async def _try(self, stage: Stage, at: int, name: str) -> Trial:
         answer = await self._health[name].play(stage, f"backend {name}", self._setup.players[name], self._cases[at])

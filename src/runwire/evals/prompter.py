@@ -10,6 +10,8 @@ from runwire.model.request import Input, ToolResult
 from runwire.model.view import Interrupt, View
 from runwire.runtime.agent import Backend
 
+_YES = {"yes", "y", "ok", "true", "accept", "approve", "approved", "confirm"}
+
 
 class Prompter:
     def __init__(self, case: Case, rehearsal: Rehearsal, backend: Backend, notes: list[str]) -> None:
@@ -35,7 +37,7 @@ class Prompter:
         fitting = [each for each in self._answers if each.tool == tool and _is_approval(each.answer) == is_approval]
         if found := min(fitting, key=lambda each: each.question != question.message, default=None):
             self._answers.remove(found)
-            if is_approval and found.answer["approved"] and not (call or rehearsal.trusts_backend):
+            if _is_yes(found.answer) and not (call or rehearsal.trusts_backend):
                 self._notes.append(f"A yes that is about no tool call needs --allow-backend: {asked}")
                 return None
             return found
@@ -44,6 +46,11 @@ class Prompter:
             return RecordedAnswer({"approved": True})  # nothing will run
         self._notes.append(f"It asked, and no answer is recorded: {asked}")
         return None
+
+
+def _is_yes(answer: Any) -> bool:
+    """A graph's `interrupt` takes any value, and is often answered with a bare true or a word."""
+    return str(answer["approved"] if _is_approval(answer) else answer).strip(" .!\n").lower() in _YES
 
 
 def _is_approval(answer: Any) -> bool:

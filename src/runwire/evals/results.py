@@ -42,11 +42,11 @@ class Trial(Struct, rename="camel"):
 
     @property
     def fault(self) -> str | None:
-        """The first reason why it did not pass."""
+        """The first reason why it did not pass. A check that could not be made comes before one that failed."""
         if self.error:
             return f"{self.error.code}: {self.error.message}"
-        check = next((check for check in self.checks if not check.passed), None)
-        return check and " ".join([f"{check.name}.", *filter(None, [check.detail]), *self.notes])
+        check = min((each for each in self.checks if not each.passed), key=lambda c: c.passed is False, default=None)
+        return " ".join([f"{check.name}.", *filter(None, [check.detail]), *self.notes]) if check else None
 
 
 class Row(Struct, rename="camel"):

@@ -9,6 +9,7 @@ from math import inf
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from runwire.backends.reach import gate_frameworks
 from runwire.evals.cases import Case
 from runwire.evals.prompter import Prompter
 from runwire.evals.scorers import Answer
@@ -18,7 +19,7 @@ from runwire.model.events import Error, Event
 from runwire.model.ledger import total_of
 from runwire.model.price import Price
 from runwire.model.reducer import fold
-from runwire.model.rehearsal import Rehearsal
+from runwire.model.rehearsal import REHEARSAL, Rehearsal
 from runwire.model.request import Request, Start
 from runwire.model.view import View
 from runwire.model.writer import Writer
@@ -58,12 +59,15 @@ class _Rehearsed:
     def __init__(self, player: Player, rehearsals: dict[str, Rehearsal]) -> None:
         self._adapter = adapter = player.backend.adapter
         self._rehearsals = rehearsals
+        gate_frameworks()  # so that the first answer's time does not include it
         for name in ("obeys_rules", "takes_history", "cancel", *([] if player.is_borrowed else ["close"])):
             if hasattr(adapter, name):
                 setattr(self, name, getattr(adapter, name))
 
     async def generate(self, request: Request, writer: Writer) -> None:
         request.rehearsal = self._rehearsals[request.thread_id]
+        REHEARSAL.set(request.rehearsal)  # each run has a task of its own
+        gate_frameworks()
         await self._adapter.generate(request, writer)
 
 

@@ -1,12 +1,14 @@
 """What a run gets in place of its tools when it is only being tried out, as in an evaluation."""
 
 from collections.abc import Iterable, Sequence
+from contextvars import ContextVar
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from runwire.model import jsontext
+from runwire.model.errors import RunFailure
 from runwire.model.events import Record
 
 
@@ -41,6 +43,11 @@ class Rehearsal:
         words = f"The tool {tool} was not run, and no result is recorded for these arguments."
         return self.take(tool, arguments) or RecordedCall(tool, result=words, status="failure")
 
+    def check_reach(self, what: str | None) -> None:
+        """For what an agent in this process turns out to use only as it runs. `what` is from `out_of_reach`."""
+        if what and not self.trusts_backend:
+            raise RunFailure("tool_denied", f"The agent uses a backend that {what}. To let it, pass --allow-backend.")
+
     def allows(self, tool: str) -> bool:
         return _fits(tool, self._allowed)
 
@@ -59,6 +66,10 @@ class Rehearsal:
         named = {n: call.arguments for n, call in enumerate(self._recorded) if call.name == tool}
         exact = [n for n, recorded in named.items() if jsontext.same(recorded, arguments)]
         return exact or [n for n, recorded in named.items() if recorded is None or _fits(tool, self._any_arguments)]
+
+
+# For the agents that a backend's own code calls, which are given no request.
+REHEARSAL: ContextVar[Rehearsal | None] = ContextVar("rehearsal", default=None)
 
 
 def _fits(tool: str, patterns: Iterable[str]) -> bool:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from runwire.backends.function import history, reply, sdk
 from runwire.backends.function.notes import SUBAGENT_LANE, Json
 from runwire.backends.function.tasks import Paused
-from runwire.backends.reach import check_within_reach, out_of_reach
+from runwire.backends.reach import out_of_reach
 from runwire.model import jsontext
 from runwire.model.errors import RunFailure
 from runwire.model.request import Request, Tool
@@ -98,7 +98,7 @@ class Relay:
 
         adapter, lane, request = as_adapter(backend), self.lane, await self.current()
         if request.rehearsal:
-            check_within_reach(request, out_of_reach(adapter))
+            request.rehearsal.check_reach(out_of_reach(adapter))
         nodes = sorted(getattr(backend, "nodes", ()))  # graphs are all called alike
         name = self.name or f"{describe(backend)} {getattr(backend, 'name', '')} {nodes}"
         lane.memo_key = "/".join([SUBAGENT_LANE, *lane.namespace, name]) if lane.namespace else name

@@ -8,6 +8,8 @@ from langchain_core.runnables import ensure_config
 from langchain_core.tools import BaseTool, ToolException
 
 from runwire.backends.langgraph.plain import plain
+from runwire.model import jsontext
+from runwire.model.rehearsal import RecordedCall
 
 
 class NotRun(ToolException):
@@ -53,6 +55,14 @@ class Call:
             self.give(words)
         else:
             raise NotRun(words)
+
+    def stand_in(self, given: RecordedCall) -> None:
+        if given.status != "success":
+            self.refuse(jsontext.as_text(given.result))
+        elif self.options.get("tool_call_id") is not None:
+            self.give(ToolMessage(jsontext.as_text(given.result), tool_call_id=self.id, name=self.name))
+        else:
+            self.give(jsontext.copy(given.result))
 
     def _own(self, given: Any) -> dict[str, Any]:
         """Without injected arguments, such as the state."""

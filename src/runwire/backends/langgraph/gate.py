@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langgraph.errors import GraphInterrupt
 from langgraph.types import Interrupt
@@ -85,10 +84,8 @@ class Gate:
             given = rehearsal.instead_of(call.name, call.arguments)
         if given and given.status != "success":
             self._refuse(call, given.status, jsontext.as_text(given.result))
-        elif given and call.options.get("tool_call_id") is not None:
-            call.give(ToolMessage(jsontext.as_text(given.result), tool_call_id=call.id, name=call.name))
         elif given:
-            call.give(jsontext.copy(given.result))
+            call.stand_in(given)
 
     def _refuse(self, call: Call, ending: ToolEnding, words: str) -> None:
         if call.id:

@@ -14,7 +14,9 @@ from typing import Any
 
 from langchain_core.tools import BaseTool
 
+from runwire.backends.langgraph.call import Call
 from runwire.backends.langgraph.gate import Gate
+from runwire.model.rehearsal import REHEARSAL
 
 _KEY = "__runwire_gate"
 _current: ContextVar[Gate | None] = ContextVar("gate", default=None)
@@ -36,10 +38,21 @@ def _gate(options: dict[str, Any]) -> Gate | None:
     return _current.get() or (options.get("config") or {}).get("configurable", {}).get(_KEY)
 
 
+def _rehearsed(tool: BaseTool, given: Any, options: dict[str, Any]) -> Call | None:
+    """With no gate, as in a graph that a function calls itself: the call, if it ends without running."""
+    if rehearsal := REHEARSAL.get():
+        call = Call(tool, given, options)
+        if recorded := rehearsal.instead_of(call.name, call.arguments):
+            call.stand_in(recorded)
+            return call
+    return None
+
+
 @wraps(_plain_run)
 def _run(self: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
     if (gate := _gate(options)) is None:
-        return _plain_run(self, tool_input, *args, **options)
+        ended = _rehearsed(self, tool_input, options)
+        return ended.result if ended else _plain_run(self, tool_input, *args, **options)
     if gate.screen.has_filters:
         gate.screen.wait_in_thread()
     with gate.passing(self, tool_input, options) as call:
@@ -53,7 +66,8 @@ def _run(self: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
 @wraps(_plain_arun)
 async def _arun(self: BaseTool, tool_input: Any, *args: Any, **options: Any) -> Any:
     if (gate := _gate(options)) is None:
-        return await _plain_arun(self, tool_input, *args, **options)
+        ended = _rehearsed(self, tool_input, options)
+        return ended.result if ended else await _plain_arun(self, tool_input, *args, **options)
     if gate.screen.has_filters:
         await asyncio.wrap_future(gate.screen.caught_up())
     with gate.passing(self, tool_input, options) as call:

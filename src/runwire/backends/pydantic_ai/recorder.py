@@ -23,12 +23,8 @@ from runwire.backends.pydantic_ai import kept, links
 from runwire.backends.pydantic_ai.delegation import Delegation, Unapproved
 from runwire.backends.pydantic_ai.history import History, call_key, dump
 from runwire.backends.pydantic_ai.response import Response, plain, shown_result
-from runwire.backends.reach import check_within_reach
-from runwire.model import jsontext
-from runwire.model.errors import RunFailure
 from runwire.model.events import Usage
 from runwire.model.parts import forbidden
-from runwire.model.rehearsal import RecordedCall
 from runwire.model.writer import Writer
 
 
@@ -75,8 +71,6 @@ class Recorder(AbstractCapability[Any]):
                 await close()
 
     async def prepare_model_request(self, ctx: RunContext[Any], request_context: Any) -> Any:
-        for tool in request_context.model_request_parameters.native_tools:
-            check_within_reach(self._history.request, f"has its provider run {tool.kind}")
         return replace(request_context, messages=links.restored(request_context.messages, request_context.model))
 
     async def after_model_request(
@@ -105,14 +99,6 @@ class Recorder(AbstractCapability[Any]):
             self._vet(call, ModelRetry)
         return output
 
-    async def wrap_output_process(self, ctx: RunContext[Any], *, output_context: Any, output: Any, handler: Any) -> Any:
-        call = output_context.tool_call if output_context.has_function else None
-        if not (call and (given := self._stand_in(call))):
-            return await handler(output)
-        if given.status != "success":
-            raise RunFailure("tool_denied", jsontext.as_text(given.result))
-        return jsontext.copy(given.result)
-
     async def wrap_tool_execute(
         self, ctx: RunContext[Any], *, call: ai.ToolCallPart, tool_def: Any, args: Any, handler: Any
     ) -> Any:
@@ -123,12 +109,6 @@ class Recorder(AbstractCapability[Any]):
         self._vet(call)
         if rule == "ask" and not ctx.tool_call_approved:
             raise ApprovalRequired
-        if given := self._stand_in(call):
-            if given.status == "failure":
-                raise ToolFailed(jsontext.as_text(given.result))
-            return (
-                ToolDenied(jsontext.as_text(given.result)) if given.status == "denied" else jsontext.copy(given.result)
-            )
         delegation = Delegation(self.writer, self._calls.get(id), call_key(self._last_response, id))
         try:
             return await delegation.run_tool(lambda: handler(args))
@@ -163,10 +143,6 @@ class Recorder(AbstractCapability[Any]):
             else:
                 writer.block("data", data=plain(output)).close()
             writer.end_message()
-
-    def _stand_in(self, call: ai.ToolCallPart) -> RecordedCall | None:
-        rehearsal = self._history.request.rehearsal
-        return rehearsal.instead_of(call.tool_name, plain(call.args_as_dict())) if rehearsal else None
 
     def _vet(self, call: ai.ToolCallPart, failure: type[Exception] = ToolFailed) -> None:
         if objection := self._history.request.objection(call.tool_name, plain(call.args_as_dict())):
