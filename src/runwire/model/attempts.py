@@ -137,17 +137,6 @@ def attempts_of(events: Iterable[Event]) -> list[Attempt]:
     return Attempts().feed(events)
 
 
-def backend_that_wrote(run: Iterable[Event], message_id: str) -> str | None:
-    """`run` is the events of the run that holds the message."""
-    backend = None
-    for event in run:
-        if isinstance(event, ev.RunStarted | ev.RunRetrying):
-            backend = event.backend or backend
-        elif type(event) is ev.MessageStarted and event.message_id == message_id:
-            break
-    return backend
-
-
 def credit(feedback: ev.FeedbackGiven, run: Iterable[Event]) -> None:
     """Name the backend that wrote its message, or mark that a client sent that. `run` is the run that holds it."""
     for event in run:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from runwire.model import events as ev
 from runwire.model import jsontext
-from runwire.model.attempts import backend_that_wrote
+from runwire.model.attempts import credit
 from runwire.model.errors import Problem, failure_from
 from runwire.model.request import Caller, Labels, Request
 from runwire.model.tree import Tree
@@ -30,7 +30,7 @@ async def give_feedback(runtime: "Runtime", thread_id: str, caller: Caller, feed
     def find(tree: Tree) -> tuple[ev.RunStarted, Request]:
         if (run_id := tree.run_of(feedback.message_id)) is None:
             raise Problem(404, "unknown_message", f"There is no message {feedback.message_id!r} in this thread.")
-        feedback.backend = backend_that_wrote(tree.own_events(run_id), feedback.message_id)
+        credit(feedback, tree.own_events(run_id))
         return tree.starts[run_id], request_of(tree.starts[run_id], tree.fold(tree.branch(run_id)))
 
     async def log() -> tuple[ev.RunStarted, Request]:
