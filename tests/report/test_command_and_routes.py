@@ -64,6 +64,19 @@ async def agree(run):
     await run.text("yes")
 
 
+async def test_a_score_for_what_a_client_sent_is_not_the_backends(host):
+    client = await host(agree)
+    brought = [{"id": role + text, "role": role, "content": text} for text in "ab" for role in ("user", "assistant")]
+    await client.http.post("/agents/default/ag-ui", json={"threadId": "t", "runId": "r", "messages": brought[:3]})
+    *sent, own = (await client.view())["messages"]
+    assert len(sent) == 3
+    for message in (*sent, own):
+        score = {"messageId": message["id"], "score": 1 if message is own else -1}
+        (await client.http.post("/v1/threads/t/feedback", json=score)).raise_for_status()
+    [backend] = (await client.http.get("/v1/report")).json()["agents"][0]["backends"]
+    assert (backend["figures"]["feedback"]["total"], backend["figures"]["feedback"]["count"]) == (1, 1)
+
+
 async def test_an_operator_sees_their_tenant_and_a_list_of_runs_is_recorded(secured):
     client = await secured(agree)
     for thread, tenant in (("n", "north"), ("s", "south"), ("none", None)):
