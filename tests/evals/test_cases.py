@@ -39,6 +39,8 @@ def test_every_bad_line_is_reported_with_its_number():
         '{"inptu": "a"}': "The nearest is 'input'",
         '{"input": "a", "expect": {"not_contains": "b"}}': "The nearest is 'notContains'",
         '{"input": "a", "expect": {"tools": [{"name": "t", "args": {}}]}}': "The nearest is 'arguments'",
+        '{"input": [{"kind": "image", "url": "a.png"}]}': "input[0].url",
+        '{"input": [{"kind": "text", "text": "a"}], "expcet": {}}': "The nearest is 'expect'",
         '{"input": " "}': "the input is empty",
         '{"messages": [{"role": "assistant", "content": "a"}]}': "end with the user's",
         '{"messages": [{"role": "system", "content": "a"}], "input": "b"}': "messages[0].role",

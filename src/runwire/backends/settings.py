@@ -105,8 +105,12 @@ def imported(path: str) -> Any:
 
 def _check_keys(value: Any, kind: msgspec.inspect.Type, where: str) -> None:
     match kind, value:
-        case msgspec.inspect.StructType(forbid_unknown_fields=True), dict():
+        case msgspec.inspect.StructType(forbid_unknown_fields=True, tag_field=tag_field, tag=tag), dict():
             fields = {field.encode_name: field.type for field in kind.fields}
+            if tag_field:
+                if value.get(tag_field) != tag:  # it is another member of a union
+                    return
+                fields[tag_field] = msgspec.inspect.AnyType()
             for key, item in value.items():
                 if key not in fields:
                     raise ConfigError(f"{_join(where, key)}: there is no such key. {nearest(key, fields)}")
