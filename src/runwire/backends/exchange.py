@@ -6,6 +6,7 @@ from itertools import count
 
 import msgspec
 
+from runwire.aside import aside
 from runwire.backends.backoff import Backoff
 from runwire.backends.capture.folder import Folder
 from runwire.backends.capture.tap import Tap
@@ -53,7 +54,7 @@ class Exchange:
     async def generate(self, writer: Writer) -> None:
         if writer.memo.get("checkpoint"):  # of an earlier response that the same run relayed
             writer.remember(checkpoint={})
-        built: HttpRequest | None = self._dialect.request(self._request, self._route.target)
+        built: HttpRequest | None = await aside(lambda: self._dialect.request(self._request, self._route.target))
         backoff = Backoff(self._settings.retry_for)
         for attempt in count(2):
             reader = None

@@ -7,6 +7,7 @@ from collections import Counter
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
+from runwire.aside import aside
 from runwire.model.errors import Problem, RunFailure, failure_from
 from runwire.model.events import Custom, Event, Namespace, RunStarted, now_ms
 from runwire.model.ids import Ids
@@ -214,6 +215,7 @@ def outcome_unknown() -> Problem:
 
 class LiveOutbox(Outbox):
     is_void = False  # its request has been refused after all
+    is_held = False  # its input is being written, perhaps on another thread, and the committer must not take it yet
     started: RunStarted | None = None  # if the run began in this process
 
     def __init__(
@@ -256,7 +258,8 @@ class LiveOutbox(Outbox):
         return events
 
     def filling(self) -> None:
-        self._committer.mark(self)
+        if not self.is_held:
+            self._committer.mark(self)
 
     async def drain(self) -> None:
         await self._committer.committed()
@@ -280,25 +283,26 @@ class LiveOutbox(Outbox):
             self.takeover.finish()
         if self._waiting or self._ready or self._committer.is_writing(self.thread):
             await self.drain()
+        history = self._history
         async with self._folding:
             reader = Reader(self._committer.log, self.thread, self._folded, last=self.thread.seq)
             while events := await reader.next():
-                for event in events:
-                    self._history.apply(event)
                 self._folded = reader.cursor
-        return self._history.view().as_sent()
+                await aside(lambda: [history.apply(event) for event in events])
+            return await aside(lambda: history.view().as_sent())
 
     def state_at(self, seq: int, namespace: Namespace) -> Any:
         assert self._history, "only a run's own outbox has a history"
         return self._history.state_at(seq, namespace)
 
-    def seal_input(self, *, resumable: bool) -> None:
+    def seal_input(self, *, resumable: bool) -> list[Event]:
         """The client's part is written. `run.started` notes where it ends, and so where a replay would begin."""
         self._ready = events = self.masking.events(self._take_written())
         assert isinstance(events[0], RunStarted)
         self.started = events[0]
         if resumable and not self.is_screened:  # a hook need not do the same twice, so no replay would match
             events[0].private = (events[0].private or {}) | {"input_events": len(events)}
+        return events
 
     def _check_size(self) -> None:
         if self.total > (most := self._committer.most_bytes) and (run := self.run):

@@ -11,11 +11,12 @@ from msgspec.structs import replace
 
 from runwire.model import jsontext
 from runwire.model.errors import Problem, RunFailure
-from runwire.model.events import RunStarted
+from runwire.model.events import Event, RunStarted
 from runwire.model.inputs import write_inputs
 from runwire.model.reducer import Reducer
 from runwire.model.request import Context, Request, Start
 from runwire.model.tree import Tree
+from runwire.model.view import Interrupt
 from runwire.model.writer import Writer
 from runwire.policy.credentials import login_of
 from runwire.policy.masker import Masker
@@ -36,6 +37,15 @@ Work = Callable[[], Awaitable[None]]
 
 
 @dataclass
+class Draft:
+    """A run's start and input, in an outbox that the committer does not know of yet."""
+
+    outbox: LiveOutbox
+    writer: Writer
+    events: list[Event]
+
+
+@dataclass
 class Launch:
     """A run, decided in every respect. Nothing is written until `begin`."""
 
@@ -50,16 +60,18 @@ class Launch:
     unfit: list[str]  # the fallbacks that cannot be given its history
     is_blocked: bool = False  # by a filter, for its input
 
-    def begin(self, committer: Committer, thread: Thread, tree: Tree) -> tuple[ActiveRun, Work]:
-        """Write the run's start and input, to be committed together with the answers that it follows."""
-        plan, request, adapter = self.plan, self.request, self.backend.adapter
-        policy = self.agent.policy
+    @property
+    def _answers(self) -> list[Interrupt]:
+        return [asked for asked in self.request.history.interrupts if asked.run_id == self.plan.started.parent_run_id]
+
+    def draft(self, committer: Committer, thread: Thread, tree: Tree) -> Draft:
+        """It changes nothing that is shared, so it may be done on another thread."""
+        plan, request, policy, answers = self.plan, self.request, self.agent.policy, self._answers
         masker = self._mask_request(thread)
         kind = ScreenedOutbox if policy.screens_output else LiveOutbox
         outbox = kind(committer, thread, request.run_id, tree.ids.without(), plan.history, masker)
-        masker.is_id = id_test(outbox, tree)
+        outbox.is_held, masker.is_id = True, id_test(outbox, tree)
         writer = Writer.for_run(outbox, request.history, self.agent.catalogs)
-        answers = [asked for asked in request.history.interrupts if asked.run_id == plan.started.parent_run_id]
         # The rules' questions stand between the model and the client: the calls were never the client's to leave.
         is_held = not plan.inputs and any(asked.is_rules for asked in answers)
         try:
@@ -70,14 +82,21 @@ class Launch:
             masker.use(policy.masks)
             calls.take_up_calls(writer, answers, self.done)
             write_inputs(writer, plan.inputs, set(writer.open_calls) if is_held else {a.tool_call_id for a in answers})
-            outbox.seal_input(resumable=any(hasattr(each.adapter, "resume") for each in (self.backend, *self.spares)))
+            resumable = any(hasattr(each.adapter, "resume") for each in (self.backend, *self.spares))
+            events = outbox.seal_input(resumable=resumable)
         except RunFailure as failure:
-            outbox.take()
             raise Problem(400, "invalid_request", failure.message) from None
         masker.use(policy.output_masks)
+        return Draft(outbox, writer, events)
+
+    def begin(self, committer: Committer, draft: Draft) -> tuple[ActiveRun, Work]:
+        """The draft is committed together with the answers that it follows."""
+        outbox, writer, request, answers = draft.outbox, draft.writer, self.request, self._answers
+        outbox.is_held = False
+        committer.mark(outbox)
         if isinstance(outbox, ScreenedOutbox):
-            outbox.screen(policy, request, writer.ledger.usage)
-        run = ActiveRun(outbox, writer, adapter, request, self.agent.unread_timeout)
+            outbox.screen(self.agent.policy, request, writer.ledger.usage)
+        run = ActiveRun(outbox, writer, self.backend.adapter, request, self.agent.unread_timeout)
         if self.is_blocked:
             return run, lambda: _end_as_filtered(writer)
         if answers and all(asked.is_rules for asked in answers) and writer.client_calls:

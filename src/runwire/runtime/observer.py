@@ -82,7 +82,7 @@ class Observer:
                 continue
             if trace and trace.is_recorded:
                 trace.follow(event)
-            if type(event) is ev.FeedbackGiven and self._meter:
+            if type(event) is ev.FeedbackGiven and self._meter and "given" not in (event.private or {}):
                 self._meter.count_feedback(event)
             elif isinstance(event, ev.RunEvent) and logger.isEnabledFor(logging.INFO):
                 what, facts = _told(event, last)

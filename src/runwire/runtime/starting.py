@@ -8,10 +8,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from runwire.aside import aside
 from runwire.model import events as ev
 from runwire.model import jsontext
 from runwire.model.errors import Problem
 from runwire.model.request import Caller, Labels, Request, Start
+from runwire.model.snapshot import Mark
 from runwire.model.surfaces import Surface
 from runwire.model.tree import Tree
 from runwire.runtime import calls
@@ -156,17 +158,13 @@ async def _try(
     if launch and not takes_a_place and (start.retry or any(message.role == "user" for message in planned.inputs)):
         await runtime.admission.enter()  # an answer or a result goes on with a turn that was let in
     await filter_intake(tree, planned, launch, runtime.agents)
+    if launch:
+        return await _launch(runtime, thread, tree, launch, relabel, loader.marks[-1] if loader.marks else None)
     runtime.check_ready()
     thread.check_ours()
-    if launch:
-        _check_room(runtime, start.caller)
-    started, outboxes = _write(runtime, thread, tree, planned, launch, relabel)
-    if launch and planned.started.parent_run_id == tree.newest and not planned.started.retry_of:
-        runtime.log.keep(thread.id, tree.snapshot(planned.history, loader.marks[-1] if loader.marks else None))
-    await runtime.committer.offer(thread, outboxes)
-    if not launch:
-        pass_on_answers(runtime, tree, planned, start.caller)
-    return started
+    await runtime.committer.offer(thread, _answers_written(runtime, thread, planned))
+    pass_on_answers(runtime, tree, planned, start.caller)
+    return Started(thread, None, tree.seq)
 
 
 def _check_room(runtime: "Runtime", caller: Caller) -> None:
@@ -191,34 +189,38 @@ def _give_way(
     return active
 
 
-def _write(
-    runtime: "Runtime",
-    thread: Thread,
-    tree: Tree,
-    planned: Plan,
-    launch: Launch | None,
-    relabel: ev.ThreadUpdated | None,
-) -> tuple[Started, list[LiveOutbox]]:
-    """The answers and the run's start go into one commit."""
+async def _launch(
+    runtime: "Runtime", thread: Thread, tree: Tree, launch: Launch, relabel: ev.ThreadUpdated | None, last: Mark | None
+) -> Started:
+    """The answers and the run's start go into one commit. `last` is the thread's newest snapshot."""
+    committer, planned, caller = runtime.committer, launch.plan, launch.request.caller
+    draft = await aside(lambda: launch.draft(committer, thread, tree))
+    inherited = await aside(lambda: _inherited(launch.request, planned.started.parent_run_id))
+    continues = planned.started.parent_run_id == tree.newest and not planned.started.retry_of
+    snapshot = await aside(lambda: tree.snapshot(planned.history, last)) if continues else None
+    async with runtime.log.staging(thread.id, draft.events):
+        runtime.check_ready()
+        thread.check_ours()
+        _check_room(runtime, caller)
+        late = _answers_written(runtime, thread, planned)
+        run, work = launch.begin(committer, draft)
+        if relabel:
+            masker = masker_for(runtime.agents, launch.agent.name, thread.id, caller)
+            late.append(LiveOutbox(committer, thread, run.id, masking=masker))
+            late[-1].put(relabel)
+        thread.owner = thread.owner if thread.seq else caller.owner
+        runtime.activate(thread, run, work)
+        runtime.log.keep(thread.id, snapshot)
+        started = Started(thread, run.id, tree.seq, thread.transient_count, inherited)
+        await committer.offer(thread, [*late, run.outbox])
+    return started
+
+
+def _answers_written(runtime: "Runtime", thread: Thread, planned: Plan) -> list[LiveOutbox]:
     late = [LiveOutbox(runtime.committer, thread, event.run_id) for event in planned.resolved]
     for outbox, event in zip(late, planned.resolved, strict=True):
         outbox.put(event)
-    if launch is None:
-        return Started(thread, None, tree.seq), late
-    try:
-        run, work = launch.begin(runtime.committer, thread, tree)
-    except Problem:
-        for outbox in late:
-            outbox.take()
-        raise
-    if relabel:
-        masker = masker_for(runtime.agents, launch.agent.name, thread.id, run.request.caller)
-        late.append(LiveOutbox(runtime.committer, thread, run.id, masking=masker))
-        late[-1].put(relabel)
-    thread.owner = thread.owner if thread.seq else run.request.caller.owner
-    runtime.activate(thread, run, work)
-    inherited = _inherited(run.request, planned.started.parent_run_id)
-    return Started(thread, run.id, tree.seq, thread.transient_count, inherited), [*late, run.outbox]
+    return late
 
 
 def _inherited(request: Request, parent_run_id: str | None) -> Inherited:
