@@ -9,11 +9,17 @@ from runwire.policy.finders import Finder
 from runwire.policy.texts import TextStream, masked
 
 SHORTEST_NUMBER = 9  # digits: a count or an index is never masked
+_STRETCH = 4096  # characters that are looked over at once
 
 _PAIR = r"\\u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}"
 _ESCAPE = re.compile(rf'{_PAIR}|\\u[0-9a-fA-F]{{4}}|\\["\\/bfnrt]')
-_TORN = re.compile(r"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?(?:\\(?:u[0-9a-fA-F]{0,3})?)?\Z")
-_PLAIN = re.compile(r'[^"\\]+')
+_TORN = r"(?:\\u[dD][89abAB][0-9a-fA-F]{2})?(?:\\(?:u[0-9a-fA-F]{0,3})?)?\Z"
+_BODY = re.compile(r'(?:[^"\\]++|\\.?)*+', re.DOTALL)  # of a string
+_UNTORN_BODY = re.compile(rf'(?:[^"\\]++|(?!{_TORN})\\.)*+', re.DOTALL)
+_STRING = r'"((?:[^"\\]++|\\.)*+)"'
+_STRINGS = re.compile(_STRING, re.DOTALL)
+_WHOLE_TOKENS = re.compile(rf'(?:[^"]*+{_STRING})*(?:[^"]*[\s,])?', re.DOTALL)
+_PUNCTUATION = re.compile(r"[\s{}\[\]:,]+")
 _BETWEEN = re.compile(r'[\s{}\[\]:,]*([^\s{}\[\]:,"]*)')
 _VALID = re.compile(rf"true|false|null|-?(?:\d{{1,{SHORTEST_NUMBER - 1}}}|\d+[.eE][\d.eE+-]*)")
 
@@ -27,7 +33,7 @@ class JsonStream:
         self._torn = ""  # an escape or a number that the next delta may go on with
         self._string: TextStream | None = None
         self._is_json: bool | None = None
-        self._spelt: list[tuple[str, str]] = []  # what the string's stream holds: each piece as read, and as written
+        self._spelt = ""  # what the string's stream holds, as it was written
 
     @property
     def holds(self) -> bool:
@@ -43,14 +49,28 @@ class JsonStream:
             return ready
         text, at, self._torn = self._torn + delta, 0, ""
         out: list[str] = []
+        looked = 0  # up to where a stretch has been found to need a closer look
         while at < len(text):
-            at = self._inside(text, at, out, is_last) if self._string else self._outside(text, at, out, is_last)
+            if self._string:
+                at = self._inside(text, at, out, is_last)
+            elif at >= looked and (looked := _end_of(_WHOLE_TOKENS, text, at, at + _STRETCH)) > at:
+                if not self._may_match(stretch := text[at:looked]):
+                    out.append(stretch)
+                    at = looked
+            else:
+                at = self._outside(text, at, out, is_last)
         if is_last and self._string:
             out.append(self._spelling(self._string.close()))
         return "".join(out)
 
     def close(self) -> str:
         return self.feed("", is_last=True)
+
+    def _may_match(self, stretch: str) -> bool:
+        """One pass over its strings and words rules out nearly every stretch."""
+        parts = _STRINGS.split(stretch)
+        lines = _read("\n".join(parts[1::2])) + "\n" + _PUNCTUATION.sub("\n", " ".join(parts[::2]))
+        return any(finder.may_match(lines) for finder in self._finders)
 
     def _outside(self, text: str, at: int, out: list[str], is_last: bool) -> int:
         found = _BETWEEN.match(text, at)
@@ -70,39 +90,41 @@ class JsonStream:
 
     def _inside(self, text: str, at: int, out: list[str], is_last: bool) -> int:
         assert self._string
-        begun = len(self._spelt)
-        while at < len(text) and text[at] != '"':
-            if found := _PLAIN.match(text, at):
-                piece = found[0], found[0]
-            elif not is_last and _TORN.match(text, at):
-                self._torn, at = text[at:], len(text)
-                break
-            elif found := _ESCAPE.match(text, at):
-                piece = jsontext.whole(json.loads(f'"{found[0]}"')), found[0]
-            else:
-                piece = "\\", "\\"
-            self._spelt.append(piece)
-            at += len(piece[1])
-        ready = self._string.feed("".join([read for read, _ in self._spelt[begun:]]))
-        if at == len(text):
+        end = _end_of(_BODY if is_last else _UNTORN_BODY, text, at, len(text))
+        self._spelt += text[at:end]
+        ready = self._string.feed(_read(text[at:end]))
+        if not text.startswith('"', end):
+            self._torn = text[end:]
             out.append(self._spelling(ready))
-            return at
+            return len(text)
         out.append(self._spelling(ready + self._string.close()) + '"')
         self._string = None
-        return at + 1
+        return end + 1
 
     def _spelling(self, ready: str) -> str:
         assert self._string
         if self._string.changed:
-            self.changed, self._spelt = True, []
+            self.changed, self._spelt = True, ""
             return json.dumps(ready, ensure_ascii=False)[1:-1]
-        left, count = len(ready), 0
-        while left and len(self._spelt[count][0]) <= left:
-            left, count = left - len(self._spelt[count][0]), count + 1
-        written = [spelling for _, spelling in self._spelt[:count]]
-        del self._spelt[:count]
-        if left:  # within a plain piece
-            piece = self._spelt[0][0]
-            written.append(piece[:left])
-            self._spelt[0] = piece[left:], piece[left:]
-        return "".join(written)
+        end = len(ready) if self._string.holds else len(self._spelt)
+        for escape in _ESCAPE.finditer(self._spelt) if 0 < end < len(self._spelt) else ():
+            if escape.start() >= end:
+                break
+            end += len(escape[0]) - 1  # each is read as one character
+        written, self._spelt = self._spelt[:end], self._spelt[end:]
+        return written
+
+
+def _end_of(pattern: re.Pattern[str], text: str, start: int, end: int) -> int:
+    found = pattern.match(text, start, end)
+    return found.end() if found else start
+
+
+def _read(written: str) -> str:
+    """A string's text. A backslash that begins no escape stands for itself."""
+    if "\\" not in written:
+        return written
+    try:
+        return jsontext.whole(json.loads(f'"{written}"', strict=False))
+    except ValueError:
+        return _ESCAPE.sub(lambda escape: _read(escape[0]), written)
