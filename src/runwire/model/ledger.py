@@ -29,7 +29,17 @@ def check_room(those_open: Sized, what: str) -> None:
 class Scope:
     """One agent of the tree, and what is open in it."""
 
-    __slots__ = ("children", "ended", "lanes", "namespace", "previous", "state", "state_is_logged", "steps")
+    __slots__ = (
+        "children",
+        "ended",
+        "lanes",
+        "namespace",
+        "previous",
+        "state",
+        "state_is_logged",
+        "state_is_masked",
+        "steps",
+    )
 
     def __init__(self, namespace: Namespace, history: View | None) -> None:
         self.namespace = namespace
@@ -41,6 +51,7 @@ class Scope:
         self.previous = next((message.id for message in messages if message.namespace == namespace), None)
         self.state: Any = {}  # may be the history's own object, so it is never changed in place until `state_is_logged`
         self.state_is_logged = False
+        self.state_is_masked = False  # by this run, whose masks may be stricter than those of the one that left it
 
 
 class Ledger:

@@ -29,6 +29,11 @@ class Outbox:
         self._waiting: list[Event | Deltas] = []
         self._counter = 0
 
+    @property
+    def count(self) -> int:
+        """Of the events that are waiting."""
+        return len(self._waiting)
+
     def new_id(self, wanted: str | None = None) -> str:
         """`wanted` if it is free and no secret, or else one derived from the run's."""
         wanted = wanted if wanted and self.masking.name(wanted) == wanted else None

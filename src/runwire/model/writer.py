@@ -8,6 +8,7 @@ import msgspec
 
 from runwire.model import events as ev
 from runwire.model import jsontext, surfaces
+from runwire.model.diffs import diff, masked_diff
 from runwire.model.errors import RunFailure
 from runwire.model.events import Private, RunEnding, ToolEnding
 from runwire.model.ledger import Ledger, Scope, check_room
@@ -19,6 +20,7 @@ from runwire.model.reducer import update_memo
 from runwire.model.view import View
 
 FULL = 1 << 20  # bytes of uncommitted output at which `drain` waits
+_FULL_COUNT = 500  # or events: a commit costs its readers more for their number than for their size
 MAX_NESTING = 32  # of subagents
 
 
@@ -104,8 +106,13 @@ class Writer(MessageWriter):
 
     def set_state(self, state: Any) -> None:
         """The whole state. The log keeps only what changed."""
-        state = self.outbox.masking.value(_copy(state))
-        if patch := jsonpatch.make_patch(self.scope.state, state).patch:
+        scope, masking = self.scope, self.outbox.masking
+        if scope.state_is_masked:
+            patch, state = masked_diff(scope.state, _copy(state), masking)
+        else:
+            patch = diff(scope.state, state := masking.value(_copy(state)))
+        scope.state_is_masked = True
+        if patch:
             self._log_state(patch, state)
 
     def patch_state(self, patch: list[dict[str, Any]]) -> None:
@@ -217,7 +224,7 @@ class Writer(MessageWriter):
 
     @property
     def full(self) -> bool:
-        return self.outbox.size >= FULL
+        return self.outbox.size >= FULL or self.outbox.count >= _FULL_COUNT
 
     async def drain(self) -> None:
         if self.full:

@@ -5,16 +5,19 @@ import base64
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
+from time import monotonic
 from typing import Any
 
 import jsonpatch
 
 from runwire.backends.function.journal import Journal
+from runwire.model import jsontext
 from runwire.model.events import BlockKind
 from runwire.model.writer import FULL, Writer
 
 _WRITES_A_TURN = 500  # before other work gets the event loop
 _HEAVY = 20  # what anything but a delta counts for
+_SLOW = 0.001  # seconds
 
 
 class Output:
@@ -65,14 +68,17 @@ class Output:
     @property
     def state(self) -> Any:
         """A copy of this agent's state."""
-        return deepcopy(self._old_state[0] if self._old_state else self._writer.state)
+        return deepcopy(self._old_state[0]) if self._old_state else jsontext.copy(self._writer.state)
 
     async def set_state(self, state: Any) -> None:
         """Publish the whole state. The log keeps only what changed."""
+        began = monotonic()
         if await self._send(self._writer.set_state, state):
             self._old_state = None
         elif self._old_state:
             self._old_state = [deepcopy(state)]
+        if monotonic() - began > _SLOW:  # a large state takes long, even where nothing is written
+            await self._pause()
 
     async def patch_state(self, *patch: dict[str, Any]) -> None:
         """Change the state by RFC 6902 operations, at a cost that does not depend on its size."""

@@ -9,6 +9,7 @@ from runwire.backends.function import errors
 from runwire.backends.function.journal import Journal, is_done
 from runwire.backends.function.notes import Json
 from runwire.backends.function.tasks import Paused, Siblings
+from runwire.model.writer import Writer
 
 Work = Callable[[], Coroutine[Any, Any, Any]]
 
@@ -16,9 +17,11 @@ Work = Callable[[], Coroutine[Any, Any, Any]]
 class Steps(Siblings):
     """One agent's steps that are under way."""
 
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, writer: Writer) -> None:
         super().__init__()
         self._journal = journal
+        self._writer = writer
+        self._turn = asyncio.Lock()
 
     async def once(self, key: str, note: Json, work: Work) -> Any:
         """The work notes its own success, just before the event that shows it, so that the two are logged as one."""
@@ -37,6 +40,8 @@ class Steps(Siblings):
         journal, began = self._journal, time.monotonic()
         journal.begin(key)
         try:
+            async with self._turn:  # a thousand that were gathered would all begin in one turn of the event loop
+                await self._writer.drain()
             return await work()
         except asyncio.CancelledError:
             journal.setback(key, cancelled_after=time.monotonic() - began)

@@ -23,7 +23,7 @@ class Tools(Output):
     def __init__(self, request: Request, writer: Writer, journal: Journal) -> None:
         super().__init__(writer, journal)
         self._request = request
-        self._steps = Steps(journal)
+        self._steps = Steps(journal, writer)
 
     @property
     def pending_calls(self) -> list[OpenCall]:

@@ -1,0 +1,53 @@
+import jsonpatch
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from runwire.model import jsontext
+from runwire.model.diffs import diff, masked_diff
+from runwire.policy.masker import Masker
+from runwire.policy.masks import DEFAULT
+
+SECRET = "ghp_" + "a1B2" * 9
+TEXTS = st.sampled_from(["", "a", "0", "-1", "a/b~", "path", SECRET, f"/{SECRET}/~1"])
+VALUES = st.recursive(
+    st.sampled_from([None, True, False, 0, 1, 1.0]) | TEXTS,
+    lambda inner: st.lists(inner, max_size=6) | st.dictionaries(TEXTS, inner, max_size=3),
+    max_leaves=12,
+)
+PAIRS = st.tuples(VALUES, VALUES) | st.lists(VALUES, min_size=1, max_size=3).flatmap(
+    lambda some: st.tuples(*[st.lists(st.sampled_from(some), max_size=8)] * 2)
+)
+ROWS = [{"id": n, "done": False} for n in range(2000)]
+
+
+def applied(old, patch):
+    return jsonpatch.apply_patch({"": old}, [step | {"path": f"/{step['path']}"} for step in patch])[""]
+
+
+@given(PAIRS)
+def test_a_patch_leads_to_the_new_value_as_it_is_masked(pair):
+    masker = Masker(DEFAULT)
+    old, new = masker.value(jsontext.copy(pair[0])), jsontext.copy(pair[1])
+    assert jsontext.same(applied(old, diff(old, new)), new)
+    patch, state = masked_diff(old, new, masker)
+    assert jsontext.same(state, masker.value(pair[1]))
+    assert jsontext.same(applied(old, patch), state)
+    assert SECRET not in jsontext.dumps(patch)
+    assert masked_diff(state, jsontext.copy(pair[1]), masker)[0] == []
+
+
+@pytest.mark.parametrize(
+    ("new", "ops"),
+    [
+        ([{"id": -1}, *ROWS], ["add"]),
+        ([*ROWS[1:], {"id": -1}], ["remove", "add"]),
+        ([ROWS[-1], *ROWS[:-1]], ["add", "remove"]),
+        ([*ROWS[:9], {"id": 9, "done": 0}, *ROWS[10:]], ["replace"]),
+        (ROWS[::-1], ["replace"]),
+    ],
+)
+def test_a_patch_of_a_long_list_is_short(new, ops):
+    patch = diff(ROWS, new)
+    assert [step["op"] for step in patch] == ops
+    assert jsontext.same(applied(ROWS, patch), new)
