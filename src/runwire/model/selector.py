@@ -23,6 +23,7 @@ from runwire.model.states import States
 
 CHANNELS = ("lifecycle", "messages", "tools", "updates", "values", "feedback")
 MAX_NAMESPACES = 100  # each is tried on every event
+_SNAPSHOT_BYTES = 512 << 10  # in one batch
 _OUTLINE = (SubagentStarted, SubagentFinished, InterruptRaised, InterruptResolved)
 
 
@@ -74,7 +75,7 @@ class Selector(Struct, frozen=True):
     ) -> list[Event]:
         """What a reader gets. `states`, the state before these events, is needed for `values` and is kept current."""
         if self.wants_values:
-            events = _with_snapshots(events, States() if states is None else states)
+            events = _with_snapshots(list(events), States() if states is None else states, self.matches)
         if self != EVERYTHING:
             events = filter(self.matches, events)
         return list(map(show, events))
@@ -102,15 +103,24 @@ def _check_count(namespaces: int) -> None:
         raise Problem(400, "too_many_namespaces", f"A reader can name at most {MAX_NAMESPACES} namespaces.")
 
 
-def _with_snapshots(events: Iterable[Event], states: States) -> Iterable[Event]:
+def _with_snapshots(events: list[Event], states: States, is_wanted: Callable[[Event], bool]) -> Iterable[Event]:
+    """Past `_SNAPSHOT_BYTES`, only each agent's last patch in a run has one: a few bytes may stand for megabytes."""
+    last = {(event.run_id, event.namespace): event for event in events if type(event) is StatePatched}
+    room = _SNAPSHOT_BYTES
     for event in events:
         yield event
-        if type(event) is StatePatched:
-            yield StateSnapshot(
-                state=jsontext.copy(states.apply(event)),
-                seq=event.seq,
-                time=event.time,
-                thread_id=event.thread_id,
-                run_id=event.run_id,
-                namespace=event.namespace,
-            )
+        if type(event) is not StatePatched:
+            continue
+        state = states.apply(event)
+        snapshot = StateSnapshot(
+            state=None,
+            seq=event.seq,
+            time=event.time,
+            thread_id=event.thread_id,
+            run_id=event.run_id,
+            namespace=event.namespace,
+        )
+        if (room > 0 or event is last[event.run_id, event.namespace]) and is_wanted(snapshot):
+            text = jsontext.encode(state)
+            snapshot.state, room = jsontext.ANY.decode(text), room - len(text)
+            yield snapshot
