@@ -1,17 +1,19 @@
 """The reducer as a client runs it: from a loaded view on, giving views that never change."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from copy import copy
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from msgspec.structs import replace
 
 from runwire.model import events as ev
-from runwire.model import jsontext
 from runwire.model.events import Event, Namespace
+from runwire.model.patches import apart, patched
 from runwire.model.reducer import Reducer, custom_key
 from runwire.model.surfaces import Surfaces
-from runwire.model.view import Message, Subagent, View
+from runwire.model.view import Message, Subagent, ToolCall, View
+
+T = TypeVar("T", Message, ToolCall)
 
 
 def empty_view() -> View:
@@ -29,12 +31,13 @@ class Mirror(Reducer):
         self._calls = {call.id: copy(call) for call in view.tool_calls}
         self._subagents = {subagent.namespace: copy(subagent) for subagent in view.subagents}
         self._interrupts = {question.id: copy(question) for question in view.interrupts}
-        self._custom = {custom_key(item): copy(item) for item in view.custom}
+        self._custom = {custom_key(item): item for item in view.custom}
         self._surfaces = Surfaces(view.surfaces)
         self._states.update({each.namespace: each.state for each in view.subagents if each.state is not None})
         self._states[()] = view.state
-        self._given = {message.id: message for message in view.messages}
-        self._owned: set[Namespace] = set()  # the states that no view holds, which can be patched in place
+        self._holders = {block.id: message.id for message in view.messages for block in message.blocks}
+        self._given_messages = _Given(view.messages, self._messages, _copied)
+        self._given_calls = _Given(view.tool_calls, self._calls, copy)
         self._paused: dict[Namespace, Any] | None = None  # the states of subagents on older pages, once recalled
 
     def recall(self, subagents: Iterable[Subagent]) -> None:
@@ -60,24 +63,36 @@ class Mirror(Reducer):
         self._seq = max(self._seq, event.seq)
         return True
 
+    def apply(self, event: Event) -> None:
+        super().apply(event)
+        if type(event) is ev.BlockStarted:
+            self._holders[event.block_id] = event.message_id
+        if isinstance(event, ev.BlockDelta | ev.BlockFinished):
+            self._given_messages.changed[self._holders.get(event.block_id, "")] = None
+        elif isinstance(event, ev.MessageStarted | ev.MessageFinished | ev.BlockStarted | ev.FeedbackGiven):
+            self._given_messages.changed[event.message_id] = None
+        elif isinstance(event, ev.ToolStarted | ev.ToolDelta | ev.ToolReady | ev.ToolRunning | ev.ToolFinished):
+            self._given_calls.changed[event.tool_call_id] = None
+
     def view(self) -> View:
-        """A message that has not changed is the same object as in the view before."""
-        live, given = super().view(), self._given
-        self._given = {m.id: given[m.id] if given.get(m.id) == m else _copied(m) for m in live.messages}
+        """A message or a call that has not changed is the same object as in the view before."""
+        live = super().view()
         self._surfaces = Surfaces(live.surfaces)  # which copies one before it changes it
-        self._owned.clear()
         return replace(
             self._base,
             seq=live.seq,
-            messages=list(self._given.values()),
-            tool_calls=list(map(copy, live.tool_calls)),
+            messages=self._standing(self._given_messages.current(), lambda message: message.id),
+            tool_calls=self._standing(self._given_calls.current(), lambda call: call.message_id),
             state=live.state,
             subagents=list(map(copy, live.subagents)),
             interrupts=list(map(copy, live.interrupts)),
-            custom=list(map(copy, live.custom)),
+            custom=live.custom,
             surfaces=live.surfaces,
             runs=list(map(copy, live.runs)),
         )
+
+    def _rebuild(self) -> None:
+        """No `Late` reaches a client."""
 
     def _needs_more(self, event: Event, newest: str | None) -> bool:
         is_page = self._base.before is not None
@@ -107,10 +122,26 @@ class Mirror(Reducer):
     def _patch(self, event: ev.StatePatched) -> None:
         if (place := event.namespace) and place not in self._subagents:
             return  # the view has neither that state nor anywhere to show it
-        if place not in self._owned:
-            self._owned.add(place)
-            self._states[place] = jsontext.copy(self._states.get(place, {}))
-        self._states.apply(event)
+        self._states.setdefault(place, {})
+        for step in event.patch:
+            self._states[place] = patched(apart(self._states[place], step), step)
+
+
+class _Given(Generic[T]):
+    """The copies that views have. Only what has changed is copied again."""
+
+    def __init__(self, first: list[T], live: Mapping[str, T], copied: Callable[[T], T]) -> None:
+        self.changed: dict[str, None] = {}  # ids, in order
+        self._copies = {item.id: item for item in first}
+        self._live = live
+        self._copied = copied
+
+    def current(self) -> Iterable[T]:
+        for id in self.changed:
+            if (item := self._live.get(id)) and item != self._copies.get(id):
+                self._copies[id] = self._copied(item)
+        self.changed.clear()
+        return self._copies.values()
 
 
 def _copied(message: Message) -> Message:

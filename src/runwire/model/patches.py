@@ -1,5 +1,6 @@
 """Applying a backend's RFC 6902 patches, with which a few bytes could make a value of any size or depth."""
 
+from copy import copy
 from typing import Any
 
 import jsonpatch
@@ -47,6 +48,19 @@ def patched(value: Any, step: Any) -> Any:
         case {"op": "replace", "path": "", "value": whole}:  # the library would copy it again, slowly
             return whole
     return jsonpatch.apply_patch(value, [step], in_place=True)
+
+
+def apart(value: Any, step: dict[str, Any]) -> Any:
+    """A copy that this trusted step can change. It shares with `value` all that is off the step's path."""
+    if step["op"] == "move":  # its removal may shift the path
+        return jsontext.copy(value)
+    holder = root = copy(value)
+    pointer = jsonpointer.JsonPointer(step["path"])
+    for part in pointer.parts[:-1]:
+        key = pointer.get_part(holder, part)
+        holder[key] = copy(holder[key])
+        holder = holder[key]
+    return root
 
 
 def _size_at(path: str, value: Any) -> int:

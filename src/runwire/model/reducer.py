@@ -1,9 +1,9 @@
 """The one reducer: a branch's events in, its view out."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from copy import deepcopy
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from math import log
+from typing import Any, TypeVar
 
 import jiter
 from msgspec.structs import replace
@@ -29,6 +29,7 @@ from runwire.model.view import (
     View,
 )
 
+T = TypeVar("T")
 Memos = defaultdict[str, dict[str, Any]]
 
 
@@ -44,12 +45,13 @@ class Reducer:
         self._began = 0  # where the newest run's events begin
         self._runs: dict[str, Run] = {}
         self._messages: dict[str, Message] = {}
+        self._said: defaultdict[Namespace, dict[str, Message]] = defaultdict(dict)  # the same, by agent
         self._blocks: dict[str, Block] = {}
         self._calls: dict[str, ToolCall] = {}
         self._subagents = {subagent.namespace: subagent for subagent in carry.paused}
         self._interrupts: dict[str, Interrupt] = {}
         self._custom: dict[object, CustomData] = {}
-        self._states = States(deepcopy(carry.states))
+        self._states = States((namespace, jsontext.copy(state)) for namespace, state in carry.states)
         self._patches: list[ev.StatePatched] = []
         self._surfaces = Surfaces(carry.surfaces)
         self._drawn: list[ev.BlockStarted] = []  # the A2UI blocks, in their own order: messages may interleave
@@ -84,7 +86,6 @@ class Reducer:
         self._rebuild()
         for namespace, subagent in self._subagents.items():
             subagent.state = self._states.get(namespace)
-        messages = [message for message in self._messages.values() if message.id not in self._discarded]
         # What a discarded message drew goes with it.
         if self._discarded and any(drawn.message_id in self._discarded for drawn in self._drawn):
             self._drawn = [drawn for drawn in self._drawn if drawn.message_id not in self._discarded]
@@ -93,8 +94,8 @@ class Reducer:
                 self._surfaces.apply(drawn.data)
         return View(
             seq=self._seq,
-            messages=messages,
-            tool_calls=[call for call in self._calls.values() if call.message_id not in self._discarded],
+            messages=self._standing(self._messages.values(), lambda message: message.id),
+            tool_calls=self._standing(self._calls.values(), lambda call: call.message_id),
             state=self._states.get((), {}),
             subagents=list(self._subagents.values()),
             interrupts=list(self._interrupts.values()),
@@ -108,6 +109,14 @@ class Reducer:
         self._join_deltas()
         return self._messages.get(id)
 
+    def of_agent(self, namespace: Namespace) -> tuple[list[Message], Any]:
+        """Its messages and its state so far, at a cost that does not depend on other agents'."""
+        self._join_deltas()
+        self._states.rebuild()
+        said = (message for id, message in self._said[namespace].items() if self._messages[id] is message)
+        state = self._states.get(namespace) if namespace in self._subagents else self._states.get((), {})
+        return [message for message in said if message.id not in self._discarded], state
+
     @property
     def calls(self) -> Mapping[str, ToolCall]:
         """By id. Arguments that still stream are as of the last `view` or `message`."""
@@ -115,7 +124,7 @@ class Reducer:
 
     def state_at(self, seq: int, namespace: Namespace) -> Any:
         """An agent's state as it was at an earlier event."""
-        states = States(deepcopy([item for item in self._carry.states if item[0] == namespace]))
+        states = States((place, jsontext.copy(state)) for place, state in self._carry.states if place == namespace)
         states.follow(event for event in self._patches if event.seq <= seq and event.namespace == namespace)
         states.rebuild()
         return states.get(namespace, {})
@@ -141,6 +150,9 @@ class Reducer:
         paused = [replace(subagent, state=None) for subagent in view.subagents if not subagent.is_over]
         return Carry(view.runs[-1].id, states, paused, memos, view.surfaces)
 
+    def _standing(self, items: Iterable[T], message_id: Callable[[T], str | None]) -> list[T]:
+        return [item for item in items if message_id(item) not in self._discarded] if self._discarded else list(items)
+
     def _rebuild(self) -> None:
         self._states.rebuild()
         for item in self._custom.values():
@@ -154,15 +166,17 @@ class Reducer:
                 block.text = "".join([block.text or "", *deltas])
         for call_id, deltas in self._arguments.items():
             if call := self._calls.get(call_id):
+                stage = _stage_of(call.arguments_text)
                 call.arguments_text = "".join([call.arguments_text, *deltas])
-                call.partial_arguments = _partial(call.arguments_text) if call.status == "started" else None
+                if call.status == "started" and _stage_of(call.arguments_text) > stage:
+                    call.partial_arguments = _partial(call.arguments_text)
         self._text.clear()
         self._arguments.clear()
 
     def _apply_message(self, event: ev.MessageEvent) -> None:
         match event:
             case ev.MessageStarted():
-                self._messages[event.message_id] = Message(
+                self._messages[event.message_id] = self._said[event.namespace][event.message_id] = Message(
                     id=event.message_id,
                     seq=event.seq,
                     role=event.role,
@@ -280,13 +294,13 @@ class Reducer:
                 self._states.apply(event)
                 self._patches.append(event)
             case ev.StateSnapshot():
-                self._states[event.namespace] = deepcopy(event.state)
+                self._states[event.namespace] = jsontext.copy(event.state)
             case ev.Custom(transient=False):
                 item = CustomData(event.channel.removeprefix("custom:"), event.seq, event.namespace, None, event.id)
                 key = custom_key(item)
                 if key in self._custom and self._custom[key].seq < self._began:  # it moves to the run that replaces it
                     del self._custom[key]
-                self._custom.setdefault(key, item).data = event.data
+                self._custom[key] = replace(self._custom.get(key, item), data=event.data)
             case ev.FeedbackGiven() if message := self._messages.get(event.message_id):
                 message.feedback = Feedback(event.score, event.comment, event.tags) if event.score else None
 
@@ -299,6 +313,11 @@ def update_memo(memo: dict[str, Any], values: dict[str, Any]) -> None:
     memo.update(values)
     for key in (key for key, value in values.items() if value is None):
         del memo[key]
+
+
+def _stage_of(arguments: str) -> int:
+    """Long arguments are read again only as they grow by a tenth, or the cost would be quadratic."""
+    return length if (length := len(arguments)) <= 16_384 else 16_385 + int(10 * log(length))
 
 
 def _partial(arguments: str) -> Any:

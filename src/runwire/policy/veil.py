@@ -1,13 +1,13 @@
 """The one filter between the log and a reader. What it lets through is a well-formed thread, with gaps in `seq`."""
 
 from collections.abc import Mapping
-from copy import deepcopy
 from dataclasses import dataclass
 
 import msgspec
 from msgspec.structs import replace
 
 from runwire.model import events as ev
+from runwire.model import jsontext
 from runwire.model.events import Event, Namespace
 from runwire.model.inputs import is_given
 from runwire.model.request import Tool
@@ -206,5 +206,5 @@ class Veil:
         if not self._pointers:
             return event
         if (patch := hidden_state.shown_patch(event.patch, self._pointers)) is None:
-            patch = [{"op": "replace", "path": "", "value": deepcopy(hidden_state.shown(state, self._pointers))}]
+            patch = [{"op": "replace", "path": "", "value": jsontext.copy(hidden_state.shown(state, self._pointers))}]
         return replace(event, patch=patch) if patch else None

@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from copy import deepcopy
+from functools import reduce
 from typing import Any
 
-import jsonpatch
 from msgspec import UNSET
 from msgspec.structs import replace
 
 from runwire.model import events as ev
+from runwire.model import jsontext
 from runwire.model.events import Event
+from runwire.model.patches import patched
 from runwire.protocols.ag_ui import surfaces
 from runwire.protocols.ag_ui.output import Json, Output, present
 from runwire.protocols.ag_ui.translator import USER_MESSAGE
@@ -109,7 +110,7 @@ class Transcript:
             case "ACTIVITY_DELTA":
                 _patch(self._messages[id]["content"], event["patch"])
             case "STATE_SNAPSHOT":
-                self.state = deepcopy(event["snapshot"])
+                self.state = jsontext.copy(event["snapshot"])
             case "STATE_DELTA":
                 self.state = _patch({} if self.state is UNSET else self.state, event["delta"])
             case type if type == USER_MESSAGE:
@@ -132,5 +133,5 @@ def _tag(event: Json) -> Json:
 
 
 def _patch(value: Any, patch: list[Json]) -> Any:
-    """The patch is copied because its values are the log's, and later patches change what they become."""
-    return jsonpatch.apply_patch(value, deepcopy(patch), in_place=True)
+    """In place."""
+    return reduce(patched, patch, value)

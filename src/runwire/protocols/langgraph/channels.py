@@ -44,6 +44,7 @@ class Channels(Narrator):
         self._frames: list[_Frame] = []
         self._counted, self._counts = 0, Counter[tuple[str, Namespace]]()  # a `seq`, and its frames so far
         self._nodes: dict[str, tuple[Namespace, str]] = {}  # of the messages that were started
+        self._taken: set[tuple[Namespace, str]] = set()  # the same, to look up
 
     def earlier_subagents(self, tree: Tree, first_run: str) -> bytes:
         """The last `values` of those that the reader names, if they ran before the runs that it will be sent."""
@@ -163,12 +164,13 @@ class Channels(Narrator):
     def _start_message(self, namespace: Namespace, message_id: str, role: str, **fields: str) -> None:
         """The hook tells messages that are written at once apart by their nodes."""
         place, node = self._places.of_output(namespace), "tools" if role == "tool" else "agent"
-        self._nodes[message_id] = place, message_id if (place, node) in self._nodes.values() else node
+        self._nodes[message_id] = place, message_id if (place, node) in self._taken else node
+        self._taken.add(self._nodes[message_id])
         self._send_part(message_id, "message-start", id=message_id, role=role, **fields)
 
     def _finish_message(self, message_id: str) -> None:
         self._send_part(message_id, "message-finish")
-        del self._nodes[message_id]
+        self._taken.discard(self._nodes.pop(message_id))
 
     def _send_whole(self, namespace: Namespace, message_id: str, role: str, text: str, **fields: str) -> None:
         self._start_message(namespace, message_id, role, **fields)

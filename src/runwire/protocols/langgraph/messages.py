@@ -39,13 +39,17 @@ class Places(dict[Namespace, Namespace]):
 
 
 def values(view: View, places: Places, namespace: Namespace = ()) -> Json:
-    calls = {call.id: call for call in view.tool_calls}
+    own = [message for message in view.messages if message.namespace == namespace]
+    state = next((sub.state for sub in view.subagents if sub.namespace == namespace), view.state)
+    return agent_values(own, state, {call.id: call for call in view.tool_calls}, places)
+
+
+def agent_values(messages: list[Message], state: Any, calls: Mapping[str, ToolCall], places: Places) -> Json:
     shown: list[Json] = []
-    for message in view.messages:
-        if message.namespace == namespace and (own := said(message, calls)):
+    for message in messages:
+        if own := said(message, calls):
             ended = (calls[call["id"]] for call in own.get("tool_calls", ()) if not calls[call["id"]].pending)
             shown += [own, *(result(call, places) for call in ended)]
-    state = next((sub.state for sub in view.subagents if sub.namespace == namespace), view.state)
     return shared(state) | {"messages": shown}
 
 

@@ -194,7 +194,7 @@ class Narrator:
             self._out.append(self._delta(piece, event))
 
     def _values_of(self, namespace: Namespace) -> Json:
-        return messages.values(self._reducer.view(), self._places, namespace)
+        return messages.agent_values(*self._reducer.of_agent(namespace), self._reducer.calls, self._places)
 
     def _end_event(self, is_wanted: bool, *, is_stored: bool) -> None:
         """Move the frames that the event caused to `_out`, or drop them."""
