@@ -62,9 +62,7 @@ def login(secret, user):
 
     claims = {"sub": user, "exp": int(time.time()) + 3600}
     signed = part(b'{"alg":"HS256","typ":"JWT"}') + b"." + part(json.dumps(claims).encode())
-    return (
-        f"authorization: Bearer {signed.decode()}.{part(hmac.digest(secret.encode(), signed, 'sha256')).decode()}\r\n"
-    )
+    return f"{signed.decode()}.{part(hmac.digest(secret.encode(), signed, 'sha256')).decode()}"
 
 
 def now_us():
@@ -94,11 +92,11 @@ def request_bytes(args, port):
             "trigger": "submit-message",
             "messages": [{"id": other, "role": "user", "parts": [{"type": "text", "text": "hi"}]}],
         }
-    data = json.dumps(body).encode()
+    data, token = json.dumps(body).encode(), login(args.secret, other) if args.secret else args.key
+    authorization = f"authorization: Bearer {token}\r\n" if token else ""
     return (
         f"POST {path} HTTP/1.1\r\nhost: 127.0.0.1:{port}\r\ncontent-type: application/json\r\n"
-        f"{login(args.secret, other) if args.secret else ''}"
-        f"accept: {accept}\r\ncontent-length: {len(data)}\r\n\r\n"
+        f"{authorization}accept: {accept}\r\ncontent-length: {len(data)}\r\n\r\n"
     ).encode() + data
 
 
@@ -205,7 +203,7 @@ def usage(process):
 
 
 def wait_for_port(port, server):
-    for _ in range(300):
+    for _ in range(900):
         if server.poll() is not None:
             sys.exit("the server under test exited before it listened")
         try:
@@ -284,6 +282,7 @@ if __name__ == "__main__":
     parser.add_argument("--wait", type=float, default=0, help="seconds between those and the measuring")
     parser.add_argument("--timeout", type=float, default=40)
     parser.add_argument("--secret", default="")
+    parser.add_argument("--key", default="", help="a bearer token that each request carries")
     parser.add_argument("--words", type=int, choices=[0, 1], default=0)
     parser.add_argument("command", nargs="+")
     main(parser.parse_args())
