@@ -150,7 +150,7 @@ async def world(secured):
 
 
 def table_of(client):
-    routes = client.wire._app.routes
+    routes = client.wire._app.app.routes  # behind CORS
     assert [route.path for route in routes if not hasattr(route, "methods")] == ["/v1/ws"]
     return {f"{method} {route.path}" for route in routes for method in getattr(route, "methods", {*()}) - {"HEAD"}}
 

@@ -2,7 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import AsyncIterator, Callable, Hashable
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,8 @@ Encodings = dict[Hashable, Any]
 Push = Callable[[list[Event], Encodings], bool]
 
 _RECENT_TRANSIENTS = 1024
+_READS_AT_ONCE = 2
+_FAR_BEHIND = 64  # events
 _NOBODY: frozenset[str] = frozenset()
 
 
@@ -39,6 +42,7 @@ class RemoteRun:
 class Thread:
     __slots__ = (
         "__weakref__",
+        "_turns",
         "agents",
         "damaged_head",
         "erased",
@@ -80,7 +84,8 @@ class Thread:
         self.winding_down: asyncio.Task[None] | None = None  # telling the last run's backend to stop
         self.lock = asyncio.Lock()  # held to load it, add to it or erase it
         self.queue = asyncio.Lock()  # held by the first of the starts that wait their turn
-        self.waiting: list[Reader] = []  # the readers that have had every event
+        self._turns: asyncio.Semaphore | None = None
+        self.waiting: dict[Reader, None] = {}  # the readers that have had every event
         # A reader that is a moment behind still gets transient events: each is kept with the seq that it follows.
         self.transients: deque[tuple[int, int, Event]] | None = None
         self.transient_count = 0
@@ -102,6 +107,16 @@ class Thread:
         if self.erased:
             raise erased(self.id)
 
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """Held to read much of it. A crowd that joins at once gets in a few at a time, so commits go on between."""
+        turns = self._turns = self._turns or asyncio.Semaphore(_READS_AT_ONCE)
+        await turns.acquire()
+        try:
+            yield
+        finally:
+            asyncio.get_running_loop().call_soon(turns.release)  # a read from memory never lets the loop go round
+
     def stop_run(self, run_id: str) -> None:
         """Without waiting for its ending. Nothing happens if that run is no longer the active one."""
         if self.run and self.run.id == run_id:
@@ -119,7 +134,7 @@ class Thread:
         for reader in self.waiting:
             behind |= not reader.offer(events, encodings, quiet)
         if behind:
-            self.waiting = [reader for reader in self.waiting if reader.is_waiting]
+            self.waiting = {reader: None for reader in self.waiting if reader.is_waiting}
 
     def pass_by(self, events: list[Event]) -> None:
         """Like `publish`, but each reader is to read them from the log."""
@@ -152,12 +167,12 @@ class Thread:
         self.wake_readers()
 
     def fail_readers(self, error: Exception) -> None:
-        waiting, self.waiting = self.waiting, []
+        waiting, self.waiting = self.waiting, {}
         for reader in waiting:
             reader.fail(error)
 
     def wake_readers(self) -> None:
-        waiting, self.waiting = self.waiting, []
+        waiting, self.waiting = self.waiting, {}
         for reader in waiting:
             reader.wake([])
 
@@ -239,10 +254,11 @@ class Reader:
             return None
         thread.was_read |= self._last is None
         if self.cursor < thread.seq or self.transients_seen < thread.transient_count:
-            events = await self._catch_up()
+            async with thread.turn() if thread.seq - self.cursor > _FAR_BEHIND else nullcontext():
+                events = await self._catch_up()
         elif self._stay or (thread.run and self._run in (None, thread.run.id)):
             self._push, self._woken = push, asyncio.get_running_loop().create_future()
-            thread.waiting.append(self)
+            thread.waiting[self] = None
             try:
                 events = await self._woken
             finally:
@@ -276,8 +292,17 @@ class Reader:
     def nudge(self) -> None:
         """Make a `next` that is waiting return."""
         if self._woken:
-            self._thread.waiting.remove(self)
+            del self._thread.waiting[self]
             self.wake([])
+
+    def offer_nothing(self, push: Push | None) -> None:
+        """Like `nudge`, but with `push` no task is woken, unless that can take no more."""
+        try:
+            if not (push and self._woken and push([], {})):
+                self.nudge()
+        except Exception as error:  # it must not end the sweep
+            del self._thread.waiting[self]
+            self.fail(error)
 
     def stop(self, *, at_once: bool = True) -> None:
         """End now, or after what is already committed."""

@@ -25,6 +25,7 @@ class Allowance:
         if caller.user is None:
             return
         who, now = (caller.tenant, caller.user), time.monotonic()
+        self._buckets.forget_while(lambda bucket: (now - bucket[1]) * self._rate >= self._burst)  # full again
         left, then = self._buckets.get(who, (self._burst, now))
         left = min(self._burst, left + (now - then) * self._rate)
         self._buckets.put(who, (left - requests if left >= requests else left, now))

@@ -1,18 +1,16 @@
 """The ASGI application and its route table."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
-from starlette.applications import Starlette
 from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
-from starlette.middleware import Middleware
 from starlette.middleware.cors import CORSMiddleware
 from starlette.requests import Request
 from starlette.responses import Response
-from starlette.routing import Route, Router, WebSocketRoute
-from starlette.types import Receive, Scope, Send
+from starlette.routing import BaseRoute, Route, Router, WebSocketRoute
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from runwire.model.events import AnyEvent
 from runwire.protocols.native import Agents, Answer, Continue, Feedback, Progress, RetryRun, RunAccepted, StartRun
@@ -61,7 +59,7 @@ def create_app(
     *,
     has_console: bool,
     prices: Prices,
-) -> Starlette:
+) -> ASGIApp:
     async def check_health(request: Request) -> Response:
         """200 while runs can start; 503 during shutdown, or while the store cannot be written to."""
         runtime.check_ready()
@@ -109,29 +107,33 @@ def create_app(
         Operation("GET", "/healthz", check_health, answer=anything, is_public=True),
         Operation("GET", "/openapi.json", describe_api, answer=anything),
     ]
-    cors = Middleware(
-        _Cors,
-        allow_origins=origins,
-        allow_credentials=True,
-        allow_methods=["*"],
-        allow_headers=["*"],
-        expose_headers=_EXPOSED,
-    )
     routes = [Route(each.path, Endpoint(each, callers, origins), methods=[each.method]) for each in operations]
     socket = WebSocketRoute("/v1/ws", WebSocketApi(runtime, streams, callers, origins))
-    app = Starlette(
-        routes=[*routes, socket, *(console.routes() if has_console else [])],
-        middleware=[cors] if origins else [],
-        exception_handlers={HTTPException: refuse_unrouted},
+    app = _Routes([*routes, socket, *(console.routes() if has_console else [])], refuse_unrouted)
+    if not origins:
+        return app
+    return _Cors(
+        app, origins, allow_methods=["*"], allow_headers=["*"], allow_credentials=True, expose_headers=_EXPOSED
     )
-    app.router.redirect_slashes = False  # it would answer before the login
-    app.router.default = partial(_without_last_slash, app.router)
-    return app
 
 
-async def _without_last_slash(router: Router, scope: Scope, receive: Receive, send: Send) -> None:
-    path = scope["path"].rstrip("/")
-    await (router.not_found if path == scope["path"] else router)({**scope, "path": path}, receive, send)
+class _Routes(Router):
+    """With none of a Starlette application's layers, which would hold 2 KB for each open stream."""
+
+    def __init__(self, routes: list[BaseRoute], refuse: Callable[[Request, Exception], Awaitable[Response]]) -> None:
+        super().__init__(routes, redirect_slashes=False, default=self._without_last_slash)  # it would skip the login
+        self._refuse = refuse
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self  # with one, a router raises what it cannot route
+        try:
+            await self.app(scope, receive, send)
+        except HTTPException as error:
+            await (await self._refuse(Request(scope, receive, send), error))(scope, receive, send)
+
+    async def _without_last_slash(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"].rstrip("/")
+        await (self.not_found if path == scope["path"] else self.app)({**scope, "path": path}, receive, send)
 
 
 class _Cors(CORSMiddleware):

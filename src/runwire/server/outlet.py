@@ -7,7 +7,7 @@ from starlette.types import Message, Scope, Send
 
 from runwire.model.jsontext import encode
 from runwire.protocols import websocket as protocol
-from runwire.server.direct import WRITE_NOW
+from runwire.server.direct import DirectWebSocket, direct_of
 
 _BACKED_UP = 64 << 10  # bytes that the reader has yet to take
 
@@ -19,16 +19,22 @@ class Outlet:
         self.turn = asyncio.Lock()  # held for one batch, and given out in order, so that no subscription starves
         self.quiet = 0  # sweeps since the reader last took anything
         self._send = send
-        self._direct = scope.get("extensions", {}).get(WRITE_NOW)
+        self._direct: DirectWebSocket | None = direct_of(scope)
         self._unsent = 0
 
     @property
     def can_write_now(self) -> bool:
-        return self._direct is not None and self._direct["unsent"]() < _BACKED_UP
+        return self._direct is not None and self._direct.transport.get_write_buffer_size() < _BACKED_UP
 
     def write_now(self, message: protocol.Message) -> None:
-        self._direct["write"](encode(message))
+        assert self._direct
+        self._direct.write_now(encode(message))
         self.quiet = 0
+
+    async def accept(self) -> None:
+        await self._send({"type": "websocket.accept"})
+        if self._direct:
+            self._direct.forget_handshake()
 
     async def send(self, message: protocol.Message) -> None:
         """Waits for room."""
@@ -40,11 +46,11 @@ class Outlet:
     def abort(self) -> None:
         """Closing would wait for the reader to take what is buffered."""
         if self._direct:
-            self._direct["abort"]()
+            self._direct.transport.abort()
 
     def sweep(self) -> None:
         """A message cannot be sent in slices, so a slow reader's progress through a large one is seen in the buffer."""
-        before, self._unsent = self._unsent, self._direct["unsent"]() if self._direct else 0
+        before, self._unsent = self._unsent, self._direct.transport.get_write_buffer_size() if self._direct else 0
         self.quiet = 1 if 0 < self._unsent < before else self.quiet + 1
 
     async def _deliver(self, message: Message) -> None:

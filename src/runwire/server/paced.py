@@ -61,7 +61,7 @@ class PacedFollower(Follower):
     async def _pause(self, seconds: float) -> None:
         loop = asyncio.get_running_loop()
         self._woken, timer = loop.create_future(), loop.call_later(seconds, self.nudge)
-        self._thread.waiting.append(self)
+        self._thread.waiting[self] = None
         try:
             await self._woken
         finally:

@@ -1,5 +1,6 @@
 """Bounded memories, for what the server notes beside the log."""
 
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 K = TypeVar("K")
@@ -8,6 +9,8 @@ V = TypeVar("V")
 
 class Recent(dict[K, V]):
     """Forgets the entries that were put longest ago."""
+
+    __slots__ = ("_limit",)
 
     def __init__(self, limit: int) -> None:
         super().__init__()
@@ -18,6 +21,11 @@ class Recent(dict[K, V]):
         self[key] = value
         if len(self) > self._limit:
             del self[next(iter(self))]
+
+    def forget_while(self, is_stale: Callable[[V], bool]) -> None:
+        """From the oldest on."""
+        while self and is_stale(self[oldest := next(iter(self))]):
+            del self[oldest]
 
 
 class RecentByOwner(Generic[K, V]):

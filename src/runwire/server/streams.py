@@ -12,7 +12,7 @@ from runwire.model.errors import Problem
 from runwire.model.events import Event
 from runwire.runtime.thread import Encodings, Reader
 from runwire.server.deadline import STALLED_SWEEPS, Deadline, say_last
-from runwire.server.direct import WRITE_NOW, WriteNow
+from runwire.server.direct import DirectHttp, direct_of
 from runwire.server.http import disconnected
 from runwire.store.base import StoreError
 
@@ -20,6 +20,7 @@ logger = logging.getLogger("runwire")
 
 _HEADERS = {"Cache-Control": "no-cache, no-transform", "X-Accel-Buffering": "no"}
 _SLICE = 256 << 10
+_SWEPT_AT_ONCE = 200  # each may take a write
 
 
 class Stream(Protocol):
@@ -40,8 +41,11 @@ class Streams:
     async def sweep(self) -> None:
         while True:
             await asyncio.sleep(self.heartbeat / 2)
-            for stream in self.open:
-                stream.sweep()
+            for count, stream in enumerate(list(self.open), 1):
+                if stream in self.open:
+                    stream.sweep()
+                if count % _SWEPT_AT_ONCE == 0:
+                    await asyncio.sleep(0)
 
     def close(self) -> None:
         for stream in self.open:
@@ -78,16 +82,15 @@ class EventStream(Response):
         self._last = last
         self._left = left
         self._quiet = 0  # sweeps since the last write was taken
-        self._write_now: WriteNow | None = None
+        self._direct: DirectHttp | None = None
         self._backed_up = False
         self._unsent = b""
         self._is_whole = False  # all that was encoded has been sent, so closing words can follow
         self._deadline = Deadline()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        direct = scope.get("extensions", {}).get(WRITE_NOW, {})
-        self._write_now = direct.get("write")
-        watcher = asyncio.create_task(self._watch(receive))
+        direct = self._direct = direct_of(scope)
+        watcher = direct.when_lost(self.reader.stop) if direct else asyncio.create_task(self._watch(receive))
         try:
             async with self._deadline:
                 self._streams.open.add(self)
@@ -98,12 +101,15 @@ class EventStream(Response):
             may_not_read = self._deadline.has_expired or isinstance(error, Problem)
             has_ended = may_not_read and await self._say_cut(send)
             if direct and not has_ended:  # closing would wait for the reader to take what is buffered
-                direct["abort"]()
-                await watcher
+                direct.transport.abort()
+                await disconnected(receive)
         finally:
             self._streams.open.discard(self)
             self.reader.stop()
-            watcher.cancel()
+            if direct:
+                direct.when_lost(None)
+            else:
+                watcher.cancel()
             if self._left:
                 self._left()
 
@@ -112,7 +118,7 @@ class EventStream(Response):
         if self._quiet == STALLED_SWEEPS:
             self._deadline.cut()
         elif self._quiet > 1:
-            self.reader.nudge()
+            self.reader.offer_nothing(self._push if self._direct else None)
 
     def close(self) -> None:
         self.reader.stop(at_once=False)
@@ -125,14 +131,14 @@ class EventStream(Response):
                 for at in range(0, len(body) or self._backed_up, _SLICE):
                     await send({"type": "http.response.body", "body": body[at : at + _SLICE], "more_body": True})
                     self._quiet, self._backed_up = 0, False
-                self._is_whole = True
-                events = await self.reader.next(self._push if self._write_now else None)
+                self._is_whole, body = True, b""  # or an idle reader would hold its last page
+                events = await self.reader.next(self._push if self._direct else None)
                 if events is None:
                     break
                 if self._prepare:
                     await self._prepare(events)
                 body, self._unsent = self._unsent + self._encode(events, {}), b""
-                body = body or (self._ping if self._quiet > 1 else b"")
+                body, events = body or (self._ping if self._quiet > 1 else b""), None
                 self._is_whole = not body
         except StoreError as error:
             logger.error("%s", error)
@@ -150,12 +156,12 @@ class EventStream(Response):
         return False
 
     def _push(self, events: list[Event], shared: Encodings) -> bool:
-        body = self._encode(events, shared)
+        body = self._encode(events, shared) or (self._ping if self._quiet > 1 else b"")
         if len(body) > _SLICE:
             self._unsent = body
             return False
-        if body and self._write_now:
-            self._quiet, self._backed_up = 0, not self._write_now(body)
+        if body and self._direct:
+            self._quiet, self._backed_up = 0, not self._direct.write_now(body)
         return not self._backed_up
 
     async def _watch(self, receive: Receive) -> None:

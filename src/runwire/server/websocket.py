@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 from starlette import status
+from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.types import Receive, Scope, Send
 
@@ -14,7 +15,7 @@ from runwire.model.request import Caller
 from runwire.protocols import websocket as protocol
 from runwire.runtime.runtime import Runtime
 from runwire.server.allowance import Allowance, Places
-from runwire.server.callers import Callers
+from runwire.server.callers import CALLER, Callers
 from runwire.server.deadline import STALLED_SWEEPS, Deadline, say_last
 from runwire.server.guard import check_origin, refuse
 from runwire.server.http import parse_body, problem_response, reported
@@ -41,23 +42,23 @@ class WebSocketApi:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         await receive()  # websocket.connect
-        request = _handshake(scope)
-        if foreign := check_origin(request, self._origins):  # browsers send cookies here from any page, with no CORS
+        # Browsers send cookies here from any page, with no CORS.
+        if foreign := check_origin(_handshake(scope), self._origins):
             return await refuse(foreign, scope, receive, send)
         outlet = Outlet(scope, send)
         try:
-            caller = await self._callers.admit(request, takes_ticket=True)
+            caller = scope[CALLER] = await self._callers.admit(_handshake(scope), takes_ticket=True)
             places = Places(self._callers.allowance, caller)
         except Exception as error:
             problem = reported(error)
-            if "origin" not in request.headers:
+            if "origin" not in Headers(scope=scope):
                 return await refuse(problem, scope, receive, send)
-            await send({"type": "websocket.accept"})  # a page's script cannot see why a handshake failed
+            await outlet.accept()  # a page's script cannot see why a handshake failed
             return await outlet.close(4000 + problem.status, problem.code)
         try:
-            await send({"type": "websocket.accept"})
+            await outlet.accept()
             connection = _Connection(self._runtime, self._streams, self._callers.allowance, places, caller, outlet)
-            return await connection.serve(request.scope, receive)
+            return await connection.serve(scope, receive)
         finally:
             places.close()
 
@@ -124,6 +125,7 @@ class _Connection:
                 reason = f"A message has at most {MAX_MESSAGE >> 10} KiB."
                 return await self._outlet.close(status.WS_1009_MESSAGE_TOO_BIG, reason)
             await self._answer(data)
+            del message, data  # or an idle socket would hold its last request
             await asyncio.sleep(0)  # `receive` does not yield while requests are queued
         return None
 
