@@ -36,7 +36,7 @@ async def open_store(
     lease: float = LEASE_SECONDS,
     renews: bool = False,
 ) -> Store:
-    """With `renews` it keeps its own lease, for a command that has no runtime to do that."""
+    """`renews` is for a command, which has no runtime to keep its lease, and no streams for a read to hold up."""
     if is_shared(location):
         url = _URL.fullmatch(location)
         if not url or any(int(port) > 65535 for port in re.findall(r":(\d+)(?:,|$)", url[2])):
@@ -52,4 +52,4 @@ async def open_store(
         raise StoreError(f"The store {shown(location)} is neither the path of a SQLite file nor a postgresql:// URL.")
     if not (read_only or may_be_new or Path(location).expanduser().exists()):  # noqa: ASYNC240
         raise StoreError(f"There is no store {location}.")
-    return SqliteStore(location, read_only=read_only)
+    return SqliteStore(location, read_only=read_only, for_command=renews)

@@ -59,9 +59,8 @@ class _Connection:
         return self._thread.submit(work, self.db, *args).result()
 
     async def run(self, work: Callable[..., T], *args: Any, patience: float = 0) -> T:
-        future = self._thread.submit(work, self.db, *args)
         try:
-            return await result_of(future, patience)
+            return await self._result(work, args, patience)
         except sqlite3.Error as error:
             if getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT:
                 raise damaged(str(error)) from error
@@ -71,9 +70,21 @@ class _Connection:
         self._thread.shutdown()
         self.db.close()
 
+    async def _result(self, work: Callable[..., T], args: tuple[Any, ...], patience: float) -> T:
+        return await result_of(self._thread.submit(work, self.db, *args), patience)
+
+
+class _Inline(_Connection):
+    """For a command, whose loop has nothing else to do. Handing a small read to a thread costs more than the read."""
+
+    async def _result(self, work: Callable[..., T], args: tuple[Any, ...], patience: float) -> T:
+        result = work(self.db, *args)
+        await asyncio.sleep(0)  # where Ctrl-C takes effect
+        return result
+
 
 class SqliteStore:
-    def __init__(self, location: str, *, read_only: bool = False) -> None:
+    def __init__(self, location: str, *, read_only: bool = False, for_command: bool = False) -> None:
         if location == ":memory:":
             raise StoreError("The store must be the path of a SQLite file, or a postgresql:// URL.")
         self._packer, self._slots = Packer(), Slots()
@@ -89,7 +100,7 @@ class SqliteStore:
                 self._writer = _Connection(path, "ro" if read_only else "rw")
                 resources.callback(self._writer.close)
                 _prepare(self._writer.db, path, read_only)
-                self._reader = _Connection(path, "ro")
+                self._reader = (_Inline if for_command else _Connection)(path, "ro")
                 resources.callback(self._reader.close)
             except (OSError, sqlite3.Error) as error:
                 raise StoreError(f"Cannot open the store {path}: {getattr(error, 'strerror', error)}.") from None
