@@ -14,7 +14,7 @@ MAX_DEPTH = 128  # of a value from outside
 EVENT_DEPTH = MAX_DEPTH + 8  # of an event, which wraps such a value
 _TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} deep"
 _PIECE = 1 << 20  # bytes that are decoded in one call, by a thread that must give way
-_MANY_MARKS = 100_000
+_LONG, _MANY_MARKS = 16 << 20, 100_000  # with less of both, one call is short enough
 _MOST_SPLITS = 12  # levels, each of which reads the text once more
 
 
@@ -29,7 +29,7 @@ _decode_level = msgspec.json.Decoder(list[msgspec.Raw] | dict[str, msgspec.Raw] 
 
 def decode(data: bytes, decoder: msgspec.json.Decoder[T]) -> T:
     """As the decoder does, which would hold the GIL for 200 ms over a million values."""
-    if len(data) > _PIECE and sizes.in_pieces.get() and sizes.marks_in(data) > _MANY_MARKS:
+    if len(data) > _PIECE and sizes.in_pieces.get() and (len(data) > _LONG or sizes.marks_in(data) > _MANY_MARKS):
         typed: T = msgspec.convert(_piece_by_piece(data, _MOST_SPLITS), decoder.type)
         return typed
     return decoder.decode(data)
@@ -107,6 +107,8 @@ def _is_deeper(data: bytes, depth: int) -> bool:
 def _piece_by_piece(data: bytes | msgspec.Raw, splits: int) -> Any:
     if len(data) <= _PIECE or not splits:
         return ANY.decode(data)
+    if (view := memoryview(data))[0] == view[-1] == ord('"') and sizes.is_plain(view[1:-1]):
+        return str(view[1:-1], "ascii")  # in a third of the time
     level = _decode_level(data)
     if isinstance(level, dict):
         return {key: _piece_by_piece(item, splits - 1) for key, item in level.items()}

@@ -8,6 +8,7 @@ MAX_VALUES = 1_000_000  # in one document. Once parsed, three bytes such as `{},
 SURELY_FEW = 2 * MAX_VALUES  # bytes that cannot hold more
 
 _SLICE = 256 << 10
+_PLAIN = bytes(set(range(32, 127)) - set(b'"\\'))
 _ALIKE = bytes.maketrans(b"{}", b"[]")
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'[]{}"'))
 
@@ -48,9 +49,14 @@ def marks_in(data: bytes) -> int:
     return sum(piece.count(mark) for piece in _slices(data) for mark in b",[{" if mark in piece)
 
 
-def _slices(data: bytes) -> Iterator[bytes]:
+def is_plain(text: memoryview) -> bool:
+    """Whether it can stand between quotes as it is, as base64 can."""
+    return not any(piece.translate(None, _PLAIN) for piece in _slices(text))
+
+
+def _slices(data: bytes | memoryview) -> Iterator[bytes]:
     """Other threads get their turn between two."""
-    return (data[at : at + _SLICE] for at in range(0, len(data), _SLICE))
+    return (bytes(data[at : at + _SLICE]) for at in range(0, len(data), _SLICE))
 
 
 def _unescaped(data: bytes) -> Iterator[bytes]:

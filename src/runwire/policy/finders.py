@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import re2
@@ -16,6 +17,7 @@ BLOCKED = "blocked"  # the same, for a filter that ends the run
 LOOK = -1  # from `probe`: there may be a match
 
 _SHORT = 512  # characters: beyond this, RE2 is the quicker way to rule a match out
+_WINDOW = 1 << 16  # characters that Python's engine reads in one call, during which no other thread runs
 _HEAD = 3
 _ALPHABETS = [re.compile(kind, re.ASCII).fullmatch for kind in (r"[\w.+/=~%-]+", r"\S+")]
 
@@ -79,11 +81,12 @@ class Formats(Finder):
     def spans(self, text: str, at: int) -> Iterator[Span]:
         for n in self._present(text) or ():
             name, pattern, check = self._formats[n]
-            found = pattern.search(text, at)
+            search = pattern.search if len(text) <= _WINDOW else partial(_in_windows, pattern, self._forms[n].longest)
+            found = search(text, at)
             while found:
                 if passes := check(found):
                     yield Span(found.start(pattern.groups), found.end(), name, found.start())
-                found = pattern.search(text, found.end() if passes else found.start() + 1)
+                found = search(text, found.end() if passes else found.start() + 1)
 
 
 class Patterns(Finder):
@@ -191,6 +194,15 @@ class Values(Finder):
     def _may_begin(self, head: str, rest: str) -> bool:
         alike = (value for value in self.known if value.startswith(head) and len(rest) < len(value))
         return any(all(kind(rest) for kind in _ALPHABETS if kind(value)) for value in alike)
+
+
+def _in_windows(pattern: re.Pattern[str], longest: int, text: str, at: int) -> re.Match[str] | None:
+    """As `search` does. No format looks more than one character past its end."""
+    for start in range(at, len(text), _WINDOW):
+        found = pattern.search(text, start, start + _WINDOW + longest + 1)
+        if found and found.start() < start + _WINDOW:
+            return found
+    return None
 
 
 def _masked_from(text: str, start: int) -> int:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import re
+import string
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -16,7 +17,9 @@ from runwire.policy.seals import SIGNATURE
 from runwire.policy.texts import masked, spans_in, with_placeholders
 
 _LONG_NUMBER = 10 ** (SHORTEST_NUMBER - 1)
-_DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)(?:;[\w.+=-]+)*;base64,(?=[\w+/=-]*\Z)", re.ASCII)
+_DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)(?:;[\w.+=-]+)*;base64,", re.ASCII)
+_BASE64 = (string.ascii_letters + string.digits + "_+/=-").encode()
+_SLICE = 1 << 20  # characters. Other threads get their turn between two
 _TEXT_TYPE = re.compile(r"text/.*|.*(?:json|xml|yaml|toml)")
 _IDENTIFIER = re.compile(r"[\w+/=~.:#>-]+", re.ASCII)
 _FIELD = re.compile(r"[a-z][A-Za-z_]*|#\w*[.>]?\w*", re.ASCII)  # or the key of a function's note
@@ -93,7 +96,7 @@ class ValueMask:
         return key if (hidden := self._text(key)) == key else self._aliases.of(key, hidden)
 
     def _string(self, text: str) -> str:
-        if url := _DATA_URL.match(text):
+        if (url := _DATA_URL.match(text)) and _is_base64(text, url.end()):
             return self._attachment(url) if _TEXT_TYPE.fullmatch(url[1]) else text
         if text.startswith(("{", "[")):
             with suppress(msgspec.DecodeError, RecursionError):
@@ -152,6 +155,11 @@ def texts_in(value: Any) -> Iterator[str]:
             elif type(item) is int and abs(item) >= _LONG_NUMBER:
                 yield str(item)
         level = below
+
+
+def _is_base64(text: str, start: int) -> bool:
+    slices = (text[at : at + _SLICE] for at in range(start, len(text), _SLICE))
+    return text.isascii() and not any(piece.encode().translate(None, _BASE64) for piece in slices)
 
 
 def _is_encoded(text: str) -> bool:

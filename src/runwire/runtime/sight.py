@@ -67,12 +67,17 @@ class Sight:
     ) -> T:
         """As `Loader.ask`, up to `at` or to the moment of this call."""
         self.check()
-        return await self._loader(self.thread.seq if at is None else at, turns, only_folded).ask(question)
+        loader = self._loader(self.thread.seq if at is None else at, turns, only_folded)
+        async with self.thread.turn():
+            return await loader.ask(question)
 
     async def veil_at(self, seq: int, rules: dict[str, Hidden] | None = None) -> Veil | None:
         """One that has had the events up to there, if this caller needs any."""
         loader = self.with_pointers()._loader(seq, 0, rules=rules)
-        return await loader.ask(lambda _: loader.veil) if loader.make_veil else None
+        if not loader.make_veil:
+            return None
+        async with self.thread.turn():
+            return await loader.ask(lambda _: loader.veil)
 
     def _loader(
         self, at: int, turns: float, only_folded: bool = False, rules: dict[str, Hidden] | None = None

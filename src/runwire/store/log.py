@@ -9,8 +9,9 @@ import logging
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from io import BytesIO
-from itertools import islice
+from itertools import groupby, islice
 from time import monotonic
+from typing import cast
 
 import msgspec
 from msgspec import Struct
@@ -18,7 +19,7 @@ from msgspec import Struct
 from runwire.aside import aside, is_laden, take_on
 from runwire.model import jsontext
 from runwire.model.attempts import Attempt, Attempts
-from runwire.model.events import EVENT, Event, encode_lines
+from runwire.model.events import EVENT, BlockDelta, Event, encode_lines
 from runwire.model.snapshot import Snapshot
 from runwire.store import payloads
 from runwire.store.base import (
@@ -197,7 +198,7 @@ class Log:
         events = await _decoded(b"".join([_lines_after(chunk, after) for chunk in chunks]))
         if events and (events[0].seq, events[-1].seq) != (after + 1, after + len(events)):
             raise missing(thread_id, after)
-        return events
+        return _joined(events, joined_until) if joined_until else events
 
     async def why_missing(self, thread_id: str, after: int) -> Exception:
         """For events that should be there and are not. Another node may have erased them and not yet said so."""
@@ -295,6 +296,23 @@ async def journaled(rows: list[tuple[int, bytes]]) -> dict[str, Chunk]:
 
 def beyond(chunk: Chunk, after: int) -> Chunk:
     return Chunk(chunk.thread_id, max(chunk.first, after + 1), chunk.last, _lines_after(chunk, after))
+
+
+def _joined(events: list[Event], until: int) -> list[Event]:
+    """As a segment gives them: deltas that follow each other come as one, with the last one's `seq`."""
+
+    def block_of(event: Event) -> object:
+        return type(event) is BlockDelta and event.seq <= until and not event.private and (event.run_id, event.block_id)
+
+    joined: list[Event] = []
+    for block, group in groupby(events, block_of):
+        if block:
+            deltas = cast("list[BlockDelta]", list(group))
+            deltas[-1].delta = "".join([event.delta for event in deltas])
+            joined.append(deltas[-1])
+        else:
+            joined += group
+    return joined
 
 
 async def _decoded(lines: bytes) -> list[Event]:

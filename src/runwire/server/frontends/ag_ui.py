@@ -8,6 +8,7 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
+from runwire.aside import aside
 from runwire.model import events as ev
 from runwire.model.errors import Problem
 from runwire.model.events import Event
@@ -43,9 +44,8 @@ class AgUi(Frontend):
         sight = await self._sight(request, caller, given.thread_id)
         if not sight.thread.seq:
             given.parent_run_id = None  # it is from before runwire was put in
-        return await self._run(
-            sight, given, given.start(agent, caller), Client(reads_tags=True) if reads_tags else STOCK
-        )
+        start = await aside(lambda: given.start(agent, caller))
+        return await self._run(sight, given, start, Client(reads_tags=True) if reads_tags else STOCK)
 
     async def _run(self, sight: Sight, given: RunAgentInput, start: Start, client: Client) -> Response:
         started = await (self.runtime.start(start) if sight.is_owner else self._only_reading(sight, start))
@@ -59,7 +59,7 @@ class AgUi(Frontend):
         if inherited.has_more or (inherited.state != {} and start.state is None):  # the client's copy may not do
             tree = await self._tree(sight)
             cursor = _end_of_input(tree.own_events(run_id), held)
-            first += encoder.restore([event for event in tree.branch(run_id) if event.seq <= cursor])
+            first += await aside(lambda: encoder.restore([e for e in tree.branch(run_id) if e.seq <= cursor]))
         return self._follow(started, cursor, run_id, encoder, first)
 
     async def _only_reading(self, sight: Sight, start: Start) -> Started:
@@ -68,7 +68,7 @@ class AgUi(Frontend):
         if start.run_id in tree.starts:
             return Started.joined(sight, start.run_id, tree.seq)
         with suppress(Problem):
-            if not start.answers and plan(tree, start, self.runtime.agents) is None:
+            if not start.answers and await aside(lambda: plan(tree, start, self.runtime.agents)) is None:
                 return Started.joined(sight, None, tree.seq)
         raise read_only(sight.thread)
 
@@ -79,12 +79,12 @@ class AgUi(Frontend):
         last = tree.run(run_id) if run_id else None
         if last and last.status == "running":
             encoder = Encoder(started.thread.id, run_id, client)
-            first = encoder.start(last.parent_run_id) + encoder.restore(tree.branch(run_id))
+            first = encoder.start(last.parent_run_id) + await aside(lambda: encoder.restore(tree.branch(run_id)))
             return self._follow(started, tree.seq, run_id, encoder, first)
         encoder = Encoder(started.thread.id, given.run_id, client)
         first = encoder.start(last.parent_run_id if last and started.run_id else None)
         if last:
-            first += encoder.restore(tree.branch(run_id))
+            first += await aside(lambda: encoder.restore(tree.branch(run_id)))
             last.variants = siblings if len(siblings := tree.children(last.parent_run_id)) > 1 else None
         first += encoder.encode([]) if started.run_id else encoder.end_history(last)
         return self._follow(started, tree.seq, None, encoder, first)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from msgspec.json import Decoder
 from starlette.requests import Request
 
+from runwire.aside import aside
 from runwire.model.request import Caller, Labels
 from runwire.protocols.langgraph.messages import Json
 from runwire.protocols.langgraph.request import RunRequest, nothing_new
@@ -61,7 +62,8 @@ class Routes(Frontend):
 
     async def _start(self, request: Request, given: RunRequest, agent: str, caller: Caller, thread: Thread) -> Started:
         """Its `run_id` is None if it only answered some of the open questions."""
-        start = given.start(await self._tree(self.runtime.owners_sight(thread, caller)), thread.id, agent, caller)
+        tree = await self._tree(self.runtime.owners_sight(thread, caller))
+        start = await aside(lambda: given.start(tree, thread.id, agent, caller))
         noted = None if thread.seq else await self.unlogged.metadata.get(caller.owner, thread.id)
         if not thread.seq:  # the hooks give a new thread's metadata with its first run
             start.labels = Labels(metadata=(noted or {}) | (given.metadata or {}) or None)

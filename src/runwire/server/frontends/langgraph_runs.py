@@ -10,6 +10,7 @@ from msgspec import Struct
 from starlette.requests import Request
 from starlette.responses import Response
 
+from runwire.aside import aside
 from runwire.model.events import Event, RunFinished
 from runwire.model.jsontext import encode
 from runwire.model.request import Count
@@ -145,13 +146,13 @@ class Runs(Routes):
         """Whoever waits is one of the run's readers, and gets blank lines as heartbeats."""
         thread = sight.thread
         if not (thread.run and thread.run.id == run_id):
-            return json_response(resources.output(await self._tree(sight), thread.id, run_id))
+            return json_response(await aside(partial(resources.output, await self._tree(sight), thread.id, run_id)))
         output = resources.failure(CUT)
 
         async def prepare(events: list[Event]) -> None:
             nonlocal output
             if any(type(event) is RunFinished for event in events):
-                output = resources.output(await self._tree(sight), thread.id, run_id)
+                output = await aside(partial(resources.output, await self._tree(sight), thread.id, run_id))
 
         return _Awaited(
             self.streams,

@@ -4,6 +4,7 @@ import asyncio
 import re
 import uuid
 from collections.abc import AsyncIterator
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -11,9 +12,11 @@ from msgspec import Meta, Struct
 from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
+from runwire.aside import aside
 from runwire.model.errors import Problem
 from runwire.model.jsontext import as_text, encode
 from runwire.model.request import Caller, Count, Id, Labels
+from runwire.model.tree import Tree
 from runwire.protocols.langgraph import checkpoints, resources
 from runwire.protocols.langgraph.messages import Json
 from runwire.protocols.langgraph.request import Reference
@@ -158,21 +161,22 @@ class Threads(Routes):
         """The states at the checkpoints of every branch, newest first. A subagent has only its latest."""
         query, sight = await self._queried(request, _HISTORY)
         tree, place, before = await self._tree(sight), _place(query.checkpoint), query.before
-        points = checkpoints.of_thread(tree)
+        points = await aside(lambda: checkpoints.of_thread(tree))
         if before := (before.configurable or before).checkpoint_id if isinstance(before, Cursor) else before:
             points = points[: points.index(checkpoints.find(tree, before))]
         points = checkpoints.current_first(points[::-1][: 1 if place else min(query.limit, _MAX_STATES)])
-        states = []
-        for state in checkpoints.states(tree, sight.thread.id, points[::-1], place):
+        states, making = [], checkpoints.states(tree, sight.thread.id, points[::-1], place)
+        while state := await aside(lambda: next(making, None)):
             states.append(state)
             await asyncio.sleep(0)
         return _long_list(states[::-1])
 
     async def _state(self, sight: Sight, at: Reference | None = None) -> Json:
-        tree = await self._tree(sight)
-        point = checkpoints.find(tree, at.checkpoint_id if at else None)
-        found = next(checkpoints.states(tree, sight.thread.id, [point], _place(at)), None) if tree.starts else None
-        return found or checkpoints.unstarted(sight.thread.id)
+        def find(tree: Tree) -> Json | None:
+            point = checkpoints.find(tree, at.checkpoint_id if at else None)
+            return next(checkpoints.states(tree, sight.thread.id, [point], _place(at)), None) if tree.starts else None
+
+        return await aside(partial(find, await self._tree(sight))) or checkpoints.unstarted(sight.thread.id)
 
     async def _described(self, sight: Sight) -> Json:
         thread, caller = sight.thread, sight.caller
@@ -199,11 +203,11 @@ def _long_list(items: list[Json]) -> Response:
     """Each holds a whole conversation, so they are encoded one at a time, with other work in between."""
 
     async def body() -> AsyncIterator[bytes]:
-        yield b"["
         for n, item in enumerate(items):
-            yield (b"," if n else b"") + encode(item)
+            yield b"," if n else b"["
+            yield await aside(partial(encode, item))
             await asyncio.sleep(0)
-        yield b"]"
+        yield b"]" if items else b"[]"
 
     return StreamingResponse(body(), headers={"Cache-Control": "no-store"}, media_type="application/json")
 

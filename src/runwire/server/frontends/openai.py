@@ -8,6 +8,7 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import Response
 
+from runwire.aside import aside
 from runwire.model.errors import Problem
 from runwire.model.events import Event, RunFinished
 from runwire.model.view import View
@@ -60,13 +61,8 @@ class OpenAi(Frontend):
         caller, given = await self.callers.of(request), await read_body(request, _REQUEST)
         agent, named = request.path_params.get("agent") or given.model or "default", request.headers.get("x-thread-id")
         known = await self.runtime.thread(checked_id(unquote(named)), caller, may_be_new=True) if named else None
-        start = given.start(
-            agent,
-            caller,
-            known.id if known else None,
-            masker_for(self.runtime.agents, agent, "", caller),
-            is_new=not (known and known.seq),
-        )
+        masker, is_new = masker_for(self.runtime.agents, agent, "", caller), not (known and known.seq)
+        start = await aside(lambda: given.start(agent, caller, known.id if known else None, masker, is_new=is_new))
         started = await self.runtime.start(start)
         sight, run_id = started.sight, started.run_id
         if run_id is None:

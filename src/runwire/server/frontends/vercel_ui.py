@@ -11,6 +11,7 @@ import msgspec
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
+from runwire.aside import aside
 from runwire.model.errors import Problem
 from runwire.model.events import Event
 from runwire.model.ids import answer_id
@@ -59,7 +60,7 @@ class VercelUi(Frontend):
     async def send_chat(self, request: Request) -> Response:
         """Run an agent for `useChat`. The response is the answer, or the rest of the one that the request ends with."""
         (agent, caller), given = await self._addressed(request), await read_body(request, _CHAT)
-        started = await self.runtime.start(given.start(agent, caller))
+        started = await self.runtime.start(await aside(lambda: given.start(agent, caller)))
         sight, thread, run_id, continued = started.sight, started.thread, started.run_id, given.continued
         reader = started.reader(started.before, run_id)
         if not (run_id and started.inherited):
@@ -102,9 +103,8 @@ class VercelUi(Frontend):
         tree = await self._tree(sight)
         if running := tree.newest is not None and tree.run(tree.newest).status == "running":
             await self._note_behind(sight)
-        return json_response(
-            messages_of(tree.branch(tree.newest), running=running, has_approvals=_has_approvals(request))
-        )
+        shown = partial(messages_of, running=running, has_approvals=_has_approvals(request))
+        return await aside(lambda: json_response(shown(tree.branch(tree.newest))))
 
     async def stop_chat(self, request: Request) -> Response:
         """Stop the active run, if there is one."""
