@@ -1,4 +1,4 @@
-"""Payloads that SQLite takes in pieces, before their commit."""
+"""Payloads that a store takes in pieces, before their commit."""
 
 import contextvars
 
@@ -7,21 +7,18 @@ import pytest
 from runwire import aside
 from runwire.model import events as ev
 from runwire.model.payloads import inline
-from runwire.store import sqlite_pieces
+from runwire.store import pieces
 from runwire.store.base import StoreError
-from tests.store.places import Place
 from tests.store.test_payloads import everything, image, thread_of
 
 DATA, URL = image(100_000)
 PIECES = 4
 
 
-@pytest.fixture
-async def place(tmp_path, monkeypatch):
-    monkeypatch.setattr(sqlite_pieces, "PIECE", len(DATA) // PIECES + 1)
+@pytest.fixture(autouse=True)
+def small_pieces(monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE", len(DATA) // PIECES + 1)
     monkeypatch.setattr(aside, "_load", contextvars.ContextVar("load", default=aside.HEAVY))
-    async with Place(tmp_path / "log.db") as place:
-        yield place
 
 
 def showing():
@@ -34,6 +31,14 @@ async def append(log, events):
         await log.append({"t": events})
 
 
+async def tidy(place, log):
+    """PostgreSQL waits a day, and looks once a minute."""
+    if place.is_shared:
+        await place.sql("UPDATE pieces SET made = made - interval '25 hours'")
+        log.store._next_tidy = 0
+    await log.store.tidy()
+
+
 async def pieces_in(place):
     [(count,)] = await place.sql("SELECT count(*) FROM pieces")
     return count
@@ -44,7 +49,7 @@ async def test_they_outlive_a_crash_are_stored_once_and_go_with_their_thread(pla
     await append(log, showing())
     await append(log, [again])
     await place.crash(log)
-    await (log := await place.open()).store.tidy()
+    await tidy(place, log := await place.open())
     assert list(map(inline, await everything(log))) == [*showing(), inline(again)]
     assert await pieces_in(place) == PIECES
     await log.erase(["t"])
@@ -53,16 +58,16 @@ async def test_they_outlive_a_crash_are_stored_once_and_go_with_their_thread(pla
 
 
 @pytest.mark.parametrize("crashes", [False, True])
-async def test_those_that_no_commit_took_cannot_be_read_and_are_deleted(place, tmp_path, crashes):
+async def test_those_that_no_commit_took_cannot_be_read_and_are_deleted(place, crashes):
     log = await place.open()
     await log.store.tidy()
     async with log.staging("t", showing()):
         assert await pieces_in(place) == PIECES
-        assert not any(DATA[:32] in file.read_bytes() for file in tmp_path.iterdir())
+        assert not any(DATA[:32] in data for (data,) in await place.sql("SELECT data FROM pieces"))
         if crashes:
             await place.crash(log)
             log = await place.open()
-    await log.store.tidy()
+    await tidy(place, log)
     assert await pieces_in(place) == 0
 
 

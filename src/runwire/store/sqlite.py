@@ -105,7 +105,7 @@ class SqliteStore:
             except (OSError, sqlite3.Error) as error:
                 raise StoreError(f"Cannot open the store {path}: {getattr(error, 'strerror', error)}.") from None
             self._resources = resources.pop_all()
-        self._pieces = Pieces(self._writer.run, self._reader.run, self._packer, read_only=read_only)
+        self._pieces = Pieces(self._writer.run, self._reader.run, read_only=read_only)
 
     async def commit(self, commit: Commit) -> None:
         await self._writer.run(tables.write, commit, self._packer, self._slots, patience=patience_for(commit))
@@ -133,9 +133,7 @@ class SqliteStore:
         return await self._reader.run(tables.chunks, thread_id, after)
 
     async def payloads(self, thread_id: str, hashes: Sequence[str]) -> dict[str, bytes]:
-        rows = await self._reader.run(tables.payloads, thread_id, hashes)
-        found = {row.hash: row.data if row.upload is None else await self._pieces.get(row) for row in rows}
-        return {hash: data for hash, data in found.items() if data is not None}
+        return await self._pieces.contents_of(await self._reader.run(tables.payloads, thread_id, hashes))
 
     async def segments(self, thread_id: str) -> list[Segment]:
         return await self._reader.run(tables.segments, thread_id)

@@ -22,7 +22,7 @@ from runwire.protocols.langgraph.request import RunRequest
 from runwire.protocols.langgraph.run_stream import MODES, RunStream, Wanted
 from runwire.runtime.sight import Follower, Sight
 from runwire.runtime.starting import Started
-from runwire.runtime.thread import Thread
+from runwire.runtime.thread import Encodings, Thread
 from runwire.server.frontends.langgraph_base import PING, THREAD, Routes
 from runwire.server.http import json_response, read_query
 from runwire.server.native import last_event_id
@@ -133,7 +133,15 @@ class Runs(Routes):
         encoder.tree = tree
         left = _stopping(sight, run_id) if cancels and started.run_id else None
         reader = started.reader(tree.starts[run_id].seq - 1, run_id)
-        response = EventStream(self.streams, reader, encoder.encode, ping=PING, last=encoder.close, left=left)
+        prepared: list[bytes] = []
+
+        async def prepare(events: list[Event]) -> None:  # its values are the whole conversation
+            prepared.append(await aside(lambda: encoder.encode(events, {})))
+
+        def frames(events: list[Event], shared: Encodings) -> bytes:
+            return prepared.pop() if prepared else encoder.encode(events, shared)
+
+        response = EventStream(self.streams, reader, frames, ping=PING, prepare=prepare, last=encoder.close, left=left)
         response.headers["Content-Location"] = path = _path(thread, run_id)
         if not cancels:  # where the SDKs reconnect; they put it after their base URL
             response.headers["Location"] = f"{path}/stream?{wanted.query}"

@@ -128,6 +128,7 @@ BEGIN
         entries = NULL, sharing = NULL, guests = NULL, is_open_to_tenant = NULL
     WHERE id = ANY(gone);
     DELETE FROM chunks WHERE thread = ANY(gone);
+    DELETE FROM pieces WHERE upload IN (SELECT upload FROM payloads WHERE thread = ANY(gone));
     DELETE FROM payloads WHERE thread = ANY(gone);
     DELETE FROM snapshots WHERE thread = ANY(gone);
     DELETE FROM questions WHERE thread = ANY(gone);

@@ -31,6 +31,7 @@ from runwire.store.base import (
 )
 from runwire.store.log import beyond, journaled
 from runwire.store.patience import patience_for
+from runwire.store.pieces import contents_of, cut
 from runwire.store.postgres import rows, schema
 from runwire.store.postgres.figures import figures_on
 from runwire.store.postgres.lines import Connection, Lines, escaped
@@ -47,6 +48,9 @@ _RESERVE = f"""
 INSERT INTO claims SELECT id, $1, 0 FROM unnest($2::text[]) AS id WHERE EXISTS ({_HAS_LEASE})
 ON CONFLICT DO NOTHING RETURNING 1
 """
+# Any node may be about to commit those that are younger.
+_DROP_STRAYS = """DELETE FROM pieces WHERE made < now() - interval '1 day'
+    AND NOT EXISTS (SELECT FROM payloads WHERE payloads.upload = pieces.upload)"""
 _NO_TIME_LIMITS = "SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL statement_timeout = 0"
 _PAGE = f"""
 SELECT first, last, size, is_packed, lines FROM (
@@ -99,7 +103,10 @@ class PostgresStore:
         await self.node.write(rows.PUT, values, changed, journal, commit.drop_journal_before, patience_for(commit))
 
     async def stage(self, payload: Payload) -> Payload:
-        return payload
+        staged, pieces = cut(payload)
+        for place, sealed in pieces:
+            await self._fetch("INSERT INTO pieces VALUES ($1, $2, $3)", staged.upload, place, sealed)
+        return staged
 
     async def add(self, parts: AsyncIterable[Commit | list[Read]]) -> None:
         packer = Packer()
@@ -159,11 +166,17 @@ class PostgresStore:
         return chunks
 
     async def payloads(self, thread_id: str, hashes: Sequence[str]) -> dict[str, bytes]:
-        query = "SELECT hash, data FROM payloads WHERE thread = $1 AND hash = ANY($2)"
+        query = "SELECT hash, data, upload FROM payloads WHERE thread = $1 AND hash = ANY($2)"
         found = await self._fetch(query, thread_id, [*hashes])
-        return await asyncio.to_thread(
-            lambda: {h: unpack(data, f"the payload {h} of {thread_id}") for h, data in found}
-        )
+
+        def opened(hash: str, data: bytes, upload: int | None) -> Payload:
+            return Payload(thread_id, hash, unpack(data, f"the payload {hash} of {thread_id}"), upload)
+
+        async def piece(upload: int, place: int) -> bytes | None:
+            stored = await self._fetch("SELECT data FROM pieces WHERE upload = $1 AND place = $2", upload, place)
+            return stored[0][0] if stored else None
+
+        return await contents_of(await asyncio.to_thread(lambda: [opened(*row) for row in found]), piece)
 
     async def segments(self, thread_id: str) -> list[Segment]:
         query = "SELECT thread, first, last, size FROM chunks WHERE thread = $1 AND is_packed ORDER BY last"
@@ -235,6 +248,7 @@ class PostgresStore:
         if monotonic() >= self._next_tidy:
             self._next_tidy = monotonic() + _TIDY_SECONDS
             await self.node.sweep()
+            await self._fetch(_DROP_STRAYS)
 
     async def finish_erasing(self) -> None:
         """Dead rows are left to PostgreSQL's own vacuum."""

@@ -20,7 +20,11 @@ CREATE TABLE chunks (
     lines bytea NOT NULL, PRIMARY KEY (thread, last)
 );
 CREATE INDEX ON chunks (thread) WHERE NOT is_packed;
-CREATE TABLE payloads (thread text COLLATE "C", hash text, data bytea NOT NULL, PRIMARY KEY (thread, hash));
+CREATE TABLE payloads (thread text COLLATE "C", hash text, upload bigint, data bytea NOT NULL, PRIMARY KEY (thread, hash));
+CREATE INDEX ON payloads (upload) WHERE upload IS NOT NULL;
+CREATE TABLE pieces (
+    upload bigint, place integer, data bytea NOT NULL, made timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (upload, place)
+);
 CREATE TABLE snapshots (
     thread text COLLATE "C", seq bigint, turns bigint NOT NULL, ids bytea NOT NULL, carried bytea NOT NULL,
     PRIMARY KEY (thread, seq)
@@ -98,4 +102,5 @@ ALTER TABLE notes ALTER key SET STATISTICS 0, ALTER value SET STATISTICS 0;
 ALTER TABLE journal ALTER lines SET STORAGE EXTERNAL;
 ALTER TABLE chunks ALTER lines SET STORAGE EXTERNAL;
 ALTER TABLE payloads ALTER data SET STORAGE EXTERNAL;
+ALTER TABLE pieces ALTER data SET STORAGE EXTERNAL;
 ALTER TABLE mail ALTER body SET STORAGE EXTERNAL;
