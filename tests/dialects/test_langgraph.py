@@ -113,6 +113,19 @@ def test_any_text_survives_the_shortcut_for_chunks_that_look_alike():
     assert summary_of("langgraph", answer(*texts))["text"] == 'a",,"additional_kwargs":{},🐈\naa'
 
 
+def test_the_shortcut_takes_bare_text_from_a_block_and_leaves_nothing_out():
+    def block(text, **more):
+        return {"type": "text", "text": text, "index": 0} | more
+
+    cited = block("d", citations=[{"url": "https://example.com/"}])
+    contents = [[block("a")], [block('"}]')], "b", [{"type": "thinking", "thinking": "Hm"}], [block("\ud83d")]]
+    contents += [[block("\udc08")], [block("c"), block("c")], [cited], [], [block(7)], [block("x", type="other")], "e"]
+    (message,) = view_of("langgraph", answer(*contents)).messages
+    assert message.text.replace("\n", "") == 'a"}]b🐈ccde'
+    assert [block.text for block in message.blocks if block.kind == "reasoning"] == ["Hm"]
+    assert [block.url for block in message.blocks if block.kind == "source"] == ["https://example.com/"]
+
+
 def test_a_stream_that_is_cut_between_events_is_a_failure():
     frames = RICH.split(b"\r\n\r\n")[:-1]
     for count in range(1, len(frames)):

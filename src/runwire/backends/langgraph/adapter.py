@@ -193,8 +193,8 @@ async def _read(parts: Any, writer: Writer, translator: Translator, journal: Jou
     streaming = translator.replies.streaming
     async with aclosing(parts):
         async for path, mode, data in parts:
-            if mode == "messages" and _is_only_text(chunk := data[0]) and (reply := streaming.get(chunk.id)):
-                reply.text(chunk.content)
+            if mode == "messages" and (text := _only_text(data[0])) and (reply := streaming.get(data[0].id)):
+                reply.text(text)
             elif type(data) is Mark:
                 if data.begins and (call := translator.root.at(path).writer.find_call(data.begins)):
                     translator.running(call)
@@ -225,12 +225,11 @@ def _address(thread: str, checkpoint: str | None) -> Json:
     return {"thread_id": thread, "checkpoint_ns": ""} | ({"checkpoint_id": checkpoint} if checkpoint else {})
 
 
-def _is_only_text(chunk: Any) -> bool:
-    return (
-        type(chunk) is AIMessageChunk
-        and type(chunk.content) is str
-        and not (chunk.tool_call_chunks or chunk.additional_kwargs or chunk.usage_metadata or chunk.chunk_position)
-    )
+def _only_text(chunk: Any) -> str | None:
+    if type(chunk) is not AIMessageChunk:
+        return None
+    more = chunk.tool_call_chunks or chunk.additional_kwargs or chunk.usage_metadata or chunk.chunk_position
+    return None if more else wire.bare_text(chunk.content)
 
 
 def _translate(translator: Translator, path: wire.Path, mode: str, data: Any) -> None:

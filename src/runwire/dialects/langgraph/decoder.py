@@ -9,7 +9,7 @@ from runwire.dialects.base import Decoder
 from runwire.dialects.langgraph import position, turn
 from runwire.dialects.langgraph.options import GraphOptions
 from runwire.dialects.langgraph.translator import Translator
-from runwire.dialects.langgraph.wire import Checkpoint, Message, Origin, Path, RunInfo, Task
+from runwire.dialects.langgraph.wire import Checkpoint, Message, Origin, Path, RunInfo, Task, bare_text
 from runwire.model import jsontext
 from runwire.model.writer import Writer
 
@@ -18,7 +18,7 @@ _TASK = msgspec.json.Decoder(Task)
 _CHECKPOINT = msgspec.json.Decoder(Checkpoint)
 _RUN = msgspec.json.Decoder(RunInfo)
 _UPDATES = msgspec.json.Decoder(dict[str, Any])
-_string = msgspec.json.Decoder(str).decode
+_decode = jsontext.ANY.decode
 
 _MODES = (b"messages", b"values", b"updates", b"tasks", b"checkpoints", b"custom")
 _OPENING = b'[{"content":'
@@ -50,9 +50,11 @@ class GraphDecoder(Decoder):
         # A chunk is a kilobyte of metadata around a few letters, and the next is mostly the same but for those.
         if self._tail and payload.endswith(self._tail) and payload.startswith(_OPENING):
             try:
-                self._streaming[self._tail_id].text(_string(payload[self._text_at]))
-                return
-            except (ValueError, KeyError, msgspec.DecodeError):
+                text = _decode(payload[self._text_at])
+                if type(text) is str or (text := bare_text(text)) is not None:
+                    self._streaming[self._tail_id].text(text)
+                    return
+            except (ValueError, KeyError, RecursionError, msgspec.DecodeError):
                 pass
         mode, *path = name.decode().split("|")
         if mode == "messages":
@@ -82,7 +84,7 @@ class GraphDecoder(Decoder):
         self._has_output, self._graph.reads_state = True, False
         self._graph.message(path, message, origin or Origin())
         more = message.tool_call_chunks or message.tool_calls or message.usage_metadata or message.chunk_position
-        if isinstance(message.content, str) and message.is_chunk and not more and payload.startswith(_OPENING):
+        if bare_text(message.content) is not None and message.is_chunk and not more and payload.startswith(_OPENING):
             at = payload.find(_AFTER_TEXT)
             self._tail, self._tail_id = payload[at:] if at > 0 else b"", message.id
             self._text_at = slice(len(_OPENING), at - len(payload))

@@ -6,6 +6,8 @@ from runwire.dialects.base import Wire
 
 Path = tuple[str, ...]  # LangGraph's namespace: `node:task` for each subgraph
 
+_OF_BARE_TEXT = {"type", "text", "index", "id"}
+
 
 class CallPiece(Wire):
     name: str | None = None
@@ -51,6 +53,13 @@ class Message(Wire):
     def is_chunk(self) -> bool:
         """LangGraph.js calls a chunk "ai" too."""
         return self.type == "AIMessageChunk" or (self.type == "ai" and self.tool_call_chunks is not None)
+
+
+def bare_text(content: Any) -> str | None:
+    """A chunk's content, if it is text and no more. Anthropic's models and OpenAI's Responses put that in a block."""
+    if type(content) is list and len(content) == 1 and type(block := content[0]) is dict:
+        content = block.get("text") if block.get("type") == "text" and block.keys() <= _OF_BARE_TEXT else None
+    return content if type(content) is str else None
 
 
 class Origin(Wire):
