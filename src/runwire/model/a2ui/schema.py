@@ -16,6 +16,7 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "object": (dict,),
     "null": (type(None),),
 }
+_NAMES = {types[-1]: name for name, types in _TYPES.items()}
 
 
 def record(required: str = "", /, **properties: Json) -> Json:
@@ -82,6 +83,8 @@ def parts_of(schema: Any, document: Json, seen: frozenset[str] = frozenset()) ->
 
 def fault(value: Any, schema: Any, document: Json, at: str = "", seen: frozenset[str] = frozenset()) -> str | None:
     """The first way in which a value does not fit, if there is one."""
+    if isinstance(schema, dict) and "$ref" not in schema and "allOf" not in schema:  # as most are
+        return _own_fault(value, schema, document, at, seen) if schema else None
     for part, followed in parts_of(schema, document, seen):
         if found := _own_fault(value, part, document, at, followed):
             return found
@@ -89,7 +92,7 @@ def fault(value: Any, schema: Any, document: Json, at: str = "", seen: frozenset
 
 
 def _own_fault(value: Any, schema: Json, document: Json, at: str, seen: frozenset[str]) -> str | None:
-    if kind := schema.get("type"):
+    if (kind := schema.get("type")) and kind != _NAMES.get(type(value)):
         kinds = [kind] if isinstance(kind, str) else kind
         actual = int if isinstance(value, float) and value.is_integer() else type(value)
         if not any(actual in _TYPES.get(name, (actual,)) for name in kinds):
