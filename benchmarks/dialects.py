@@ -16,12 +16,12 @@ USUAL = 1000
 READ = 16384  # about a packet, as when a backend is well ahead
 
 
-def decoding_us(name, answer, tries):
+def decoding_us(name, answer, tries, wrap=str):
     """Of the whole answer; the least of some tries."""
     dialect, samples = registry.load(name), import_module(f"tests.dialects.test_{name.replace('-', '_')}")
     options = getattr(samples, "OPTIONS", {})
     options = msgspec.convert(options, dialect.options) if isinstance(options, dict) else options
-    body, times = samples.answer(*answer.tokens), []
+    body, times = samples.answer(*map(wrap, answer.tokens)), []
     reads = [body[at : at + READ] for at in range(0, len(body), READ)]
     for _ in range(tries):
         began = time.process_time()
@@ -40,6 +40,9 @@ def figures():
     for name in registry.NAMES:
         usual = decoding_us(name, Answer(USUAL), 15)
         chinese, tenfold = decoding_us(name, Answer(USUAL, 0, "Chinese"), 15), decoding_us(name, Answer(10 * USUAL), 5)
-        yield Figure(f"`{name}`", usual / USUAL, "µs a token", "`openai-chat`", first / USUAL)
-        yield Figure(f"`{name}`, in Chinese", chinese / USUAL, "µs a token", "English", usual / USUAL)
+        unit = "µs a checked update" if name == "a2ui" else "µs a token"
+        yield Figure(f"`{name}`", usual / USUAL, unit, "`openai-chat`", first / USUAL)
+        yield Figure(f"`{name}`, in Chinese", chinese / USUAL, unit, "English", usual / USUAL)
         yield growth(f"`{name}`", "ms", usual / 1000, tenfold / 1000)
+    blocks = decoding_us("langgraph", Answer(USUAL), 15, lambda text: [{"type": "text", "text": text, "index": 0}])
+    yield Figure("`langgraph`, with text in blocks", blocks / USUAL, "µs a token", "`openai-chat`", first / USUAL)

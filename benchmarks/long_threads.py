@@ -61,11 +61,11 @@ def turn(connection, thread):
     return timed(connection, "POST", f"/v1/threads/{thread}/runs", body)
 
 
-def stored_bytes(folder, thread):
+def snapshot_bytes(folder, thread):
     with closing(sqlite3.connect(folder / "runwire.db")) as db:
         of = "thread = (SELECT key FROM threads WHERE id = ?)"
-        sums = ("length(lines)) FROM chunks", "length(ids) + length(carried)) FROM snapshots")
-        return [db.execute(f"SELECT sum({each} WHERE {of}", [thread]).fetchone()[0] for each in sums]
+        query = f"SELECT sum(length(ids) + length(carried)) FROM snapshots WHERE {of}"
+        return db.execute(query, [thread]).fetchone()[0]
 
 
 def figures():
@@ -77,7 +77,7 @@ def figures():
                 for _ in range(turns):
                     turn(connection, turns)
         built = (folder / "runwire.db").read_bytes()
-        sizes = {turns: stored_bytes(folder, str(turns)) for turns in TURNS}
+        sizes = {turns: snapshot_bytes(folder, str(turns)) for turns in TURNS}
         for n in range(RESTARTS):
             (folder / "runwire.db").write_bytes(built)
             with server(folder) as connection:
@@ -91,5 +91,4 @@ def figures():
         short, *longer = (1000 * statistics.median(times[kind, turns]) for turns in TURNS)
         for turns, ms in zip(TURNS[1:], longer, strict=True):
             yield Figure(f"{what}, after {turns:,} turns", ms, "ms", f"after {TURNS[0]}", short)
-    for at, what in enumerate(["Events, before packing", "Snapshots"]):
-        yield growth(f"{what}, of {TURNS[1]} turns", "KB", *(sizes[turns][at] / 1000 for turns in TURNS[1:]))
+    yield growth(f"The snapshots of {TURNS[1]} turns", "KB", *(sizes[turns] / 1000 for turns in TURNS[1:]))
