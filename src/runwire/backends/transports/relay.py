@@ -1,6 +1,8 @@
 """Handing an HTTP response's body to a decoder without waking a task for each read."""
 
 import asyncio
+from collections import deque
+from collections.abc import Awaitable
 from contextlib import suppress
 from time import monotonic
 
@@ -14,6 +16,8 @@ from runwire.model.errors import RunFailure
 from runwire.model.writer import FULL
 
 _LINGER = 0.02
+_SLICE = 16 << 10  # bytes. One read may be many times that, and the event loop makes up to 32 reads in a turn
+_TURN = 0.005  # seconds of decoding before other runs get the event loop
 
 
 class Relay(Between):
@@ -33,6 +37,7 @@ class Relay(Between):
         "_error",
         "_outbox",
         "_reader",
+        "_unread",
         "_watch",
     )
 
@@ -44,6 +49,7 @@ class Relay(Between):
         self._watch = watch
         self._attention = asyncio.Event()
         self._error: Exception | None = None
+        self._unread: deque[bytes] | None = None  # while the backend is far ahead
         headers = response.headers
         self._compressed = "Content-Encoding" in headers
         self._chunked = headers.get("Transfer-Encoding") == "chunked" and not self._compressed
@@ -54,9 +60,15 @@ class Relay(Between):
         self._take()
         if self._transport:
             self._transport.set_protocol(self)
-        while self._transport and not (self._error or self._reader.ended):
+        while (self._unread or (self._transport and not self._error)) and not self._reader.ended:
             if self._reader.writer.full:
-                await self._hold(self._transport)
+                await self._hold(self._watch.hold())
+            elif self._unread:
+                until = monotonic() + _TURN
+                while self._unread and monotonic() < until and not self._reader.writer.full:
+                    self._decode(self._unread.popleft())
+                if self._unread:
+                    await self._hold(asyncio.sleep(0))
             elif self._behind:
                 await asyncio.sleep(0)
                 self._take()
@@ -97,13 +109,14 @@ class Relay(Between):
             async with asyncio.timeout(seconds):
                 await self._attention.wait()
 
-    async def _hold(self, transport: asyncio.Transport) -> None:
-        """The backend is ahead of the disk, so it is left to wait."""
-        transport.pause_reading()
+    async def _hold(self, until: Awaitable[None]) -> None:
+        """The backend is ahead of the decoder or the disk, so it is left to wait."""
+        if transport := self._transport:
+            transport.pause_reading()
         try:
-            await self._watch.hold()
+            await until
         finally:
-            if not (transport.is_closing() or self._behind):
+            if transport and not (transport.is_closing() or self._behind):
                 transport.resume_reading()
 
     def _take(self) -> bytes:
@@ -126,11 +139,20 @@ class Relay(Between):
         return taken
 
     def _feed(self, body: bytes) -> None:
-        if body and not self._error:
-            self._watch.heard = monotonic()
-            try:
-                self._reader.feed(body)
-            except Exception as error:
-                self._error = error
-            if self._error or self._reader.decoder.ended or self._outbox.size >= FULL:
-                self._attention.set()
+        if self._error or not body:
+            return
+        if len(body) <= _SLICE and not self._unread:
+            self._decode(body)
+        else:
+            self._unread = self._unread or deque()
+            self._unread.extend(body[at : at + _SLICE] for at in range(0, len(body), _SLICE))
+            self._attention.set()
+
+    def _decode(self, body: bytes) -> None:
+        self._watch.heard = monotonic()
+        try:
+            self._reader.feed(body)
+        except Exception as error:
+            self._error, self._unread = error, None
+        if self._error or self._reader.decoder.ended or self._outbox.size >= FULL:
+            self._attention.set()
