@@ -5,6 +5,7 @@ jsonpatch's own visits every value in Python, and compares lists by place, so an
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 from jsonpointer import JsonPointer, escape
@@ -15,18 +16,18 @@ from runwire.model.masking import Masking
 Step = dict[str, Any]
 
 _NEVER = float("inf")
-_MOST_STEPS = 500  # in one list or object. With more, it is cheaper for everyone to replace it
+_FEW_STEPS = 500  # beyond these, a list or an object is replaced whole if that is cheaper for its readers
+_STEP_BYTES = 1000  # of JSON that take as long to copy as a step does to apply
 
 
 def diff(old: Any, new: Any, path: str = "") -> list[Step]:
     """It shares values with `new`, and the path at which it puts one is that value's path in `new`."""
     if type(old) is type(new) and isinstance(new, dict | list):
-        steps = []
-        for step in _members(old, new, path) if isinstance(new, dict) else _elements(old, new, path):
-            steps.append(step)
-            if len(steps) > _MOST_STEPS + len(new) // 4:
-                break
-        else:
+        found = _members(old, new, path) if isinstance(new, dict) else _elements(old, new, path)
+        steps = list(islice(found, _FEW_STEPS))
+        if len(steps) == _FEW_STEPS:
+            steps += islice(found, len(encode(new)) // _STEP_BYTES)
+        if next(found, None) is None:
             return steps
     elif type(old) is type(new) and old == new:
         return []
@@ -36,7 +37,7 @@ def diff(old: Any, new: Any, path: str = "") -> list[Step]:
 def masked_diff(old: Any, new: Any, masking: Masking) -> tuple[list[Step], Any]:
     """The patch to the masked form of `new`, and that form, for which it changes `new`. `old` is masked already."""
     patch, root = diff(old, new), {"": new}
-    places = [JsonPointer(f"/{step['path']}").to_last(root) for step in patch if "value" in step]
+    places: list[tuple[Any, Any]] = [JsonPointer(f"/{step['path']}").to_last(root) for step in patch if "value" in step]
     # A member is masked with its key, which may be a secret or say how the value is read.
     news = [{key: holder[key]} if isinstance(holder, dict) else holder[key] for holder, key in places]
     if (hidden := masking.value(news)) is news:

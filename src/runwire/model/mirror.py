@@ -132,9 +132,9 @@ class _Given(Generic[T]):
 
     def __init__(self, first: list[T], live: Mapping[str, T], copied: Callable[[T], T]) -> None:
         self.changed: dict[str, None] = {}  # ids, in order
-        self._copies = {item.id: item for item in first}
-        self._live = live
-        self._copied = copied
+        self._copies: dict[str, T] = {item.id: item for item in first}
+        self._live: Mapping[str, T] = live
+        self._copied: Callable[[T], T] = copied
 
     def current(self) -> Iterable[T]:
         for id in self.changed:

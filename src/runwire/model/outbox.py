@@ -48,7 +48,7 @@ class Outbox:
         # The round trip copies the event, and fails its own run now rather than everybody's commit later.
         try:
             data = jsontext.storable(event, jsontext.EVENT_DEPTH)
-            event = EVENT.decode(data)
+            event = jsontext.decode(data, EVENT)
         except (msgspec.DecodeError, TypeError) as error:
             raise RunFailure("invalid_output", f"The backend's output cannot be stored: {error}.") from None
         self.size += 0 if self.closed else len(data)

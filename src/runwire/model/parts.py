@@ -65,7 +65,7 @@ class OpenCall:
         self.private: Private | None = None  # what the backend needs back with this call
         self.began = False  # to run, in this run
         self.refusal: str | None = None  # why it was ended at once: for its arguments, or by a rule
-        self.objection: str | None = None  # to running it from the log, where masking has changed it
+        self._is_unvetted = False  # it is run elsewhere, so its arguments matter only if it is left waiting
         self._writer = writer
         self._deltas = Deltas(writer.outbox, namespace, ev.ToolDelta, id)
         self._parts: list[str] = []
@@ -80,6 +80,12 @@ class OpenCall:
     def text(self) -> str:
         """The arguments so far."""
         return "".join(self._parts)
+
+    @property
+    def objection(self) -> str | None:
+        """To running it from the log, where masking has changed it."""
+        request = self._writer.request
+        return request.masking.objection(self.name, self.arguments) if request and self._is_unvetted else None
 
     def write(self, arguments: str) -> None:
         if self.block and arguments:
@@ -162,7 +168,7 @@ class OpenCall:
         if request is None:
             return
         if self._is_out_of_reach():
-            self.objection = request.masking.objection(self.name, self.arguments)
+            self._is_unvetted = True
         elif self.executor == "client" and request.rule(self.name) == "deny":
             self.refusal = forbidden(self.name)
             self.end("denied", self.refusal)

@@ -47,6 +47,11 @@ def patched(value: Any, step: Any) -> Any:
     match step := step if is_fixed else jsontext.copy(step):
         case {"op": "replace", "path": "", "value": whole}:  # the library would copy it again, slowly
             return whole
+        case {"op": "add" | "replace", "path": str(path), "value": dict() | list() as added} if path:  # and this too
+            value = jsonpatch.apply_patch(value, [step | {"value": None}], in_place=True)
+            holder, key = jsonpointer.JsonPointer(path).to_last(value)
+            holder[-1 if key == "-" and isinstance(holder, list) else key] = added
+            return value
     return jsonpatch.apply_patch(value, [step], in_place=True)
 
 

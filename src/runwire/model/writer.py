@@ -251,6 +251,7 @@ class Writer(MessageWriter):
     def put_state_back(self, state: Any) -> None:
         if self.outbox.is_screened or not jsontext.same(self.state, state):  # a hook may have changed it unseen
             self._log_state([{"op": "replace", "path": "", "value": state}], state)
+            self.scope.state_is_masked = False
 
     def _close(self, status: RunEnding, discard: bool) -> None:
         scope, ledger = self.scope, self.ledger
@@ -324,6 +325,6 @@ class Writer(MessageWriter):
 
 def _copy(value: Any, depth: int = jsontext.MAX_DEPTH) -> Any:
     try:
-        return jsontext.ANY.decode(jsontext.storable(value, depth))
+        return jsontext.decode(jsontext.storable(value, depth), jsontext.ANY)
     except (msgspec.DecodeError, TypeError) as error:
         raise RunFailure("invalid_output", f"The backend's output cannot be stored: {error}.") from None

@@ -1,10 +1,11 @@
 """What is shown of LangChain's messages, whose content may be in any provider's form."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from runwire.dialects.langgraph.wire import Message
-from runwire.model.jsontext import MAX_DEPTH
+from runwire.model.jsontext import MAX_DEPTH, encode
 
 Piece = tuple[str, Any]  # "text", "reasoning" or "refusal" with a string; "image", "file" or "source" with details
 
@@ -41,17 +42,24 @@ def unanswered_calls(messages: list[dict[str, Any]]) -> list[str]:
     return list(waiting)
 
 
-def shown(value: Any, depth: int = 0) -> Any:
+def shown(value: Any) -> Any:
     """A value with each message in it cut down to its text: the rest is the provider's metadata and signatures."""
+    with suppress(UnicodeError, TypeError, RecursionError):  # most have none, and a walk takes twenty times as long
+        if b'"response_metadata"' not in (text := encode(value)) and b'"additional_kwargs"' not in text:
+            return value
+    return _shown(value, 0)
+
+
+def _shown(value: Any, depth: int) -> Any:
     if depth > MAX_DEPTH or not isinstance(value, dict | list):
         return value
     if isinstance(value, list):
-        return [shown(item, depth + 1) for item in value]
+        return [_shown(item, depth + 1) for item in value]
     if is_message(value) and ("response_metadata" in value or "additional_kwargs" in value):
         content = value["content"] if isinstance(value["content"], list) else [value["content"]]
         text = "".join(said for block in content for kind, said in _block(block) if kind == "text")
         return {"type": value.get("type"), "content": text}
-    return {key: shown(item, depth + 1) for key, item in value.items()}
+    return {key: _shown(item, depth + 1) for key, item in value.items()}
 
 
 def _block(block: Any) -> Iterator[Piece]:
