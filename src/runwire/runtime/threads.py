@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
-from contextlib import suppress
+from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 from weakref import WeakValueDictionary
@@ -23,6 +23,7 @@ T = TypeVar("T")
 Errand = Callable[[Thread, Any], Awaitable[Any]]
 
 STOP = "stop"  # takes a run's id
+TAKEN_UP_AT_A_TIME = 8  # runs, since the commit that all streams wait for reads each of them again
 
 _AT_THE_START = 20_000  # events that are read to take runs up before the server answers: about a tenth of a second
 _A_THREAD = 500  # what one costs besides, in events
@@ -37,23 +38,21 @@ class Threads:
         self.in_use: WeakValueDictionary[str, Thread] = WeakValueDictionary()  # kept by their runs and readers
         self.errands: dict[str, Errand] = {}
         self.outage = (now := now_ms()), now  # between these times a server last went away, and its readers with it
-        self._left: dict[str, bool] = {}  # the threads in which it left a run, and whether that is yet to be taken up
+        self._left: set[str] = set()  # the threads in which it left a run that is yet to be taken up
+        self._taking_up = asyncio.Semaphore(TAKEN_UP_AT_A_TIME)
 
     async def open(self) -> None:
         """Take up the runs that were active when the server stopped. If that is much work, it goes on after this."""
         if not self.runtime.serves:
             return
-        self._left, work = dict.fromkeys(await self.runtime.log.store.running(), True), 0
-        for thread_id in self._left:
-            thread = await self._loaded(thread_id)
-            if (work := work + thread.seq + _A_THREAD) > _AT_THE_START:
+        self._left, work = set(await self.runtime.log.store.running()), 0
+        for thread_id in list(self._left):
+            if (work := work + (await self._loaded(thread_id)).seq + _A_THREAD) > _AT_THE_START:
                 break
-            await self._take_up(thread)
-        await self.runtime.committer.committed()
-        if any(self._left.values()):
-            self.runtime.spawn(self._take_up_the_rest())
-        else:
-            self._left = {}
+            await self.get(thread_id)
+        waiting = list(self._left)
+        for _ in range(TAKEN_UP_AT_A_TIME // 2):  # the other places are for those that are asked for
+            self.runtime.spawn(self._take_up_the_rest(waiting))
 
     async def close(self) -> None:
         pass
@@ -63,27 +62,24 @@ class Threads:
         thread = await self._loaded(thread_id)
         if thread_id in self._left:
             self.runtime.check_ready()
-            await self._take_up(thread)
-            await self.runtime.committer.committed()
+            async with self._taking_up:
+                await self.alone(thread, partial(self._take_up, thread))
         return thread
 
-    async def _take_up_the_rest(self) -> None:
-        while any(self._left.values()):
-            with suppress(StoreError, Problem):  # the next commit reports the fault
-                for thread_id in [thread_id for thread_id, waits in self._left.items() if waits]:
-                    self.runtime.check_ready()
-                    await self._take_up(await self._loaded(thread_id))
-                break
-            await asyncio.sleep(1)
-        await self.runtime.committer.committed()
-        self._left = {}
-
     async def _take_up(self, thread: Thread) -> None:
-        if self._left.get(thread.id):  # before the lock, which may be the caller's once it has been taken up
-            async with thread.lock:
-                if self._left.get(thread.id):
-                    await self.runtime.recover(thread)
-                    self._left[thread.id] = False
+        if thread.id in self._left:
+            self.runtime.check_ready()
+            await self.runtime.recover(thread)
+            await self.runtime.committer.committed()
+            self._left.remove(thread.id)
+
+    async def _take_up_the_rest(self, waiting: list[str]) -> None:
+        while waiting:
+            try:
+                await self.get(thread_id := waiting.pop())
+            except (StoreError, Problem):  # the next commit reports the fault
+                waiting.insert(0, thread_id)
+                await asyncio.sleep(1)
 
     async def _loaded(self, thread_id: str) -> Thread:
         thread = self.in_use.get(thread_id)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from runwire.model.errors import Problem
 from runwire.model.events import now_ms
+from runwire.runtime.threads import TAKEN_UP_AT_A_TIME
 from runwire.store.base import Fenced, StoreError
 
 if TYPE_CHECKING:
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger("runwire")
 
 _LEASES_CUT_OFF = 3  # before open streams are ended
-_ADOPTIONS = 64  # at a time
 
 
 class Lease:
@@ -28,7 +28,7 @@ class Lease:
         self._beat = min(0.5, cluster.node.lease / 20)  # seconds
         self._members = set(cluster.node.members)
         self._adopting: set[str] = set()
-        self._room = asyncio.Semaphore(_ADOPTIONS)
+        self._room = asyncio.Semaphore(TAKEN_UP_AT_A_TIME)
 
     async def keep(self) -> None:
         node, runtime, in_touch_at = self._node, self._runtime, monotonic()
