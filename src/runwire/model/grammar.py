@@ -119,7 +119,9 @@ class Grammar:
             _require(tables, "its private memo must be an object of objects")
         self._thread_id = self._thread_id or event.thread_id
         _require(event.thread_id and event.thread_id == self._thread_id, "it needs its thread's threadId")
-        if isinstance(event, ev.RunStarted):
+        if type(event) is ev.BlockDelta and event.run_id == self.active:  # most are; an open block's agent is open
+            self._accept_message(event)
+        elif isinstance(event, ev.RunStarted):
             self._start_run(event)
         elif isinstance(event, ev.InterruptResolved | ev.FeedbackGiven | ev.ThreadUpdated) or (
             isinstance(event, ev.ToolRunning) and self.active is None
