@@ -155,7 +155,14 @@ def reads(scale):
 
 def stored_threads(scale):
     """Those that `values` and `reads` take to be there."""
-    call = [ev.ToolStarted("call", "read", executor="client"), ev.ToolReady("call", {})]
+    call = [
+        ev.MessageStarted("a", "assistant"),
+        ev.BlockStarted("b", "a", "toolCall", tool_call_id="call"),
+        ev.ToolStarted("call", "read", executor="client", message_id="a"),
+        ev.ToolReady("call", {}),
+        ev.BlockFinished("b"),
+        ev.MessageFinished("a", "complete"),
+    ]
     asking = [ev.RunStarted("openai-chat"), *logs.message("u", "user", "Read."), *call, ev.RunFinished("complete")]
     yield logs.numbered(("r", asking), thread=f"asking-{scale}")
     for agent in ("openai-chat", "hiding"):

@@ -6,7 +6,7 @@ import pytest
 
 from runwire import aside
 from runwire.model import events as ev
-from runwire.model.payloads import inline
+from runwire.model.payloads import digest, inline
 from runwire.store import pieces
 from runwire.store.base import StoreError
 from tests.store.test_payloads import everything, image, thread_of
@@ -52,6 +52,7 @@ async def test_they_outlive_a_crash_are_stored_once_and_go_with_their_thread(pla
     await tidy(place, log := await place.open())
     assert list(map(inline, await everything(log))) == [*showing(), inline(again)]
     assert await pieces_in(place) == PIECES
+    assert [await log.store.place_of("t", hash) for hash in (digest(DATA), digest(b""))] == [3, 0]
     await log.erase(["t"])
     await log.store.finish_erasing()
     assert await pieces_in(place) == 0

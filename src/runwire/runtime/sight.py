@@ -56,6 +56,9 @@ class Sight:
     def rules(self) -> dict[str, Hidden]:
         return hidden_from(self.caller, self.thread, self._agents)
 
+    def sees_all(self, rules: dict[str, Hidden]) -> bool:
+        return self.is_owner and all(hidden == NOTHING for hidden in rules.values())
+
     def check(self) -> None:
         """A share may be taken back, and a thread that was empty may have become someone else's."""
         if self._standing not in ("operator", standing_of(self.caller, self.thread, self._agents)):
@@ -83,8 +86,7 @@ class Sight:
         self, at: int, turns: float, only_folded: bool = False, rules: dict[str, Hidden] | None = None
     ) -> Loader:
         rules = rules or self.rules
-        is_plain = self.is_owner and all(hidden == NOTHING for hidden in rules.values())
-        make_veil = None if is_plain else partial(Veil, rules, is_owner=self.is_owner)
+        make_veil = None if self.sees_all(rules) else partial(Veil, rules, is_owner=self.is_owner)
         return Loader(
             self.log,
             self.thread,

@@ -16,7 +16,10 @@ _DOWNLOADED = ("image/svg+xml", "application/pdf", "text/csv", "text/markdown") 
 
 async def payload_response(request: Request, sight: Sight, hash: str) -> Response:
     """A hash is no key: the caller must be able to see an event that points to it."""
-    if (pointer := await sight.with_pointers().ask(lambda tree: tree.pointer(hash), only_folded=True)) is None:
+    # For others, an answer's speed would tell whether the thread has something that is hidden from them.
+    place = await sight.log.store.place_of(sight.thread.id, hash) if sight.sees_all(sight.rules) else 0
+    at = place if 0 < place < sight.thread.seq else None
+    if (pointer := await sight.with_pointers().ask(lambda tree: tree.pointer(hash), at=at, only_folded=True)) is None:
         raise Problem(404, "unknown_payload", "The thread has no such payload. Use the hash of one of its pointers.")
     # A browser may keep it but must ask each time, since the thread may be erased or its share taken back.
     headers = {"ETag": f'"{hash}"', "Cache-Control": "private, no-cache"}

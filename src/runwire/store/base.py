@@ -168,6 +168,7 @@ class Payload(Struct, weakref=True):
     hash: str
     data: bytes
     upload: int | None = None  # if it has been staged. Its data is then what the store needs to find it
+    seq: int = 0  # of the newest event that shows its pointer, if any does
 
 
 class Score(Struct):
@@ -214,7 +215,7 @@ class Commit:
     heads: list[Head] = field(default_factory=list)
     chunks: list[Chunk] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
-    payloads: list[Payload] = field(default_factory=list)  # one that its thread has already is left as it is
+    payloads: list[Payload] = field(default_factory=list)  # of one that its thread has, only `seq` is taken
     journal: tuple[int, bytes] | None = None  # a new row: its number, and the JSON lines of any threads
     drop_journal_before: int = 0
     labels: list[ThreadUpdated] = field(default_factory=list)
@@ -253,6 +254,9 @@ class Store(Protocol):
 
     async def payloads(self, thread_id: str, hashes: Sequence[str]) -> dict[str, bytes]:
         """By hash, those of them that the thread has."""
+
+    async def place_of(self, thread_id: str, hash: str) -> int:
+        """That payload's `seq`, or 0."""
 
     async def segments(self, thread_id: str) -> list[Segment]:
         """In order, without their blobs. They cover the thread from its start, and its chunks follow."""

@@ -90,11 +90,12 @@ class Log:
         commit, notices = Commit(), self.on_notices is not None
         stored = dict(batches)
         for thread_id in self._staged.keys() & batches.keys() if self._staged else ():
-            stored[thread_id] = payloads.without_staged(batches[thread_id], self._staged[thread_id])
-            commit.payloads += self._staged[thread_id]
+            stored[thread_id] = payloads.without_staged(batches[thread_id], self._staged[thread_id], commit)
         encoded = [encode_lines(events) for events in stored.values()]
         if any(map(payloads.may_need_setting_apart, encoded)):
-            encoded = [encode_lines(await payloads.set_apart(events, commit)) for events in stored.values()]
+            for n, events in enumerate(stored.values()):
+                if (lighter := await payloads.set_apart(events, commit)) is not events:
+                    encoded[n] = encode_lines(lighter)
         followed = {}  # they are put back only after the commit, since one that fails is repeated
         for thread_id, events in batches.items():
             attempts = self._attempts.pop(thread_id, None)
@@ -137,8 +138,8 @@ class Log:
     async def staging(self, thread_id: str, events: list[Event]) -> AsyncIterator[None]:
         """Store these events' payloads now, so that the append that takes them in this block holds no stream up."""
         try:
-            if is_laden():
-                self._staged[thread_id] = await payloads.stage(self.store, events)
+            if is_laden() and (staged := await payloads.stage(self.store, events)):
+                self._staged[thread_id] = staged
             yield
         finally:
             self._staged.pop(thread_id, None)

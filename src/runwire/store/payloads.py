@@ -35,7 +35,8 @@ async def stage(store: Store, events: list[Event]) -> list[Payload]:
     return [await store.stage(Payload(events[0].thread_id, *item)) for item in splitter.contents.items()]
 
 
-def without_staged(events: list[Event], staged: list[Payload]) -> list[Event]:
+def without_staged(events: list[Event], staged: list[Payload], commit: Commit) -> list[Event]:
+    commit.payloads += _placed(staged, events)
     hashes = {payload.hash for payload in staged}
     return [payloads.pointing(e) if (pointer := pointer_of(e)) and pointer.hash in hashes else e for e in events]
 
@@ -53,7 +54,7 @@ async def set_apart(events: list[Event], commit: Commit) -> list[Event]:
         return events
     splitter = _Splitter()
     stored = await _on(_WRITING, lambda: {at: splitter.stored(events[at]) for at in large})
-    commit.payloads += [Payload(events[0].thread_id, hash, data) for hash, data in splitter.contents.items()]
+    commit.payloads += _placed([Payload(events[0].thread_id, *item) for item in splitter.contents.items()], events)
     return [stored.get(at, event) for at, event in enumerate(events)]
 
 
@@ -127,6 +128,13 @@ class _Splitter:
 
 async def _on(threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
     return await asyncio.get_running_loop().run_in_executor(threads, work)
+
+
+def _placed(kept: list[Payload], events: list[Event]) -> list[Payload]:
+    places = {pointer.hash: event.seq for event in events if (pointer := pointer_of(event))}
+    for payload in kept:
+        payload.seq = places.get(payload.hash, 0)
+    return kept
 
 
 def _has_large_content(event: Any) -> bool:

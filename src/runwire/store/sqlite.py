@@ -135,6 +135,9 @@ class SqliteStore:
     async def payloads(self, thread_id: str, hashes: Sequence[str]) -> dict[str, bytes]:
         return await self._pieces.contents_of(await self._reader.run(tables.payloads, thread_id, hashes))
 
+    async def place_of(self, thread_id: str, hash: str) -> int:
+        return await self._reader.run(tables.place_of, thread_id, hash)
+
     async def segments(self, thread_id: str) -> list[Segment]:
         return await self._reader.run(tables.segments, thread_id)
 

@@ -58,7 +58,8 @@ CREATE TABLE chunks (
 );
 CREATE INDEX chunks_unpacked ON chunks (thread) WHERE packed_size IS NULL;
 CREATE TABLE payloads (
-    thread INTEGER NOT NULL, hash BLOB NOT NULL, upload INTEGER, data BLOB NOT NULL, PRIMARY KEY (thread, hash)
+    thread INTEGER NOT NULL, hash BLOB NOT NULL, seq INTEGER NOT NULL, upload INTEGER, data BLOB NOT NULL,
+    PRIMARY KEY (thread, hash)
 );
 {pieces.SCHEMA}
 CREATE TABLE snapshots (
@@ -154,9 +155,10 @@ def _write_threads(db: Db, commit: Commit, pack: Callable[[Any], bytes], found: 
         lambda s, seal: (s.first, s.last, s.size, seal(s.blob)),
     )
     each(
-        f"INSERT OR IGNORE INTO payloads VALUES ({_KEY}, ?, ?, ?)",
+        f"""INSERT INTO payloads VALUES ({_KEY}, ?, ?, ?, ?)
+        ON CONFLICT (thread, hash) DO UPDATE SET seq = excluded.seq WHERE seq < excluded.seq""",
         commit.payloads,
-        lambda p, seal: (seal(p.hash), p.upload, seal(pack(p.data))),
+        lambda p, seal: (seal(p.hash), p.seq, p.upload, seal(pack(p.data))),
     )
     for thread_id, s in commit.snapshots:
         if slot := slot_of(thread_id):
@@ -245,6 +247,15 @@ def payloads(db: Db, thread_id: str, hashes: Sequence[str]) -> list[Payload]:
                 what = f"the payload {hash} of {thread_id}"
                 found.append(Payload(thread_id, hash, unpack(unseal(slot.secret, sealed, what), what), upload))
     return found
+
+
+def place_of(db: Db, thread_id: str, hash: str) -> int:
+    query, slot = (
+        f"SELECT seq FROM payloads WHERE thread = {_KEY} AND hash = ?",
+        slots.find(db, [thread_id]).get(thread_id),
+    )
+    rows = db.execute(query, (thread_id, slot.seal(hash))).fetchall() if slot else []
+    return rows[0][0] if rows else 0
 
 
 def segments(db: Db, thread_id: str) -> list[Segment]:

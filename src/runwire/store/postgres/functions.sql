@@ -60,6 +60,8 @@ BEGIN
     END IF;
     IF cardinality(new_payloads) + cardinality(new_snapshots) > 0 THEN
         INSERT INTO payloads SELECT * FROM unnest(new_payloads) ON CONFLICT DO NOTHING;
+        UPDATE payloads AS p SET seq = n.seq FROM unnest(new_payloads) AS n
+        WHERE p.thread = n.thread AND p.hash = n.hash AND p.seq < n.seq;
         INSERT INTO snapshots SELECT * FROM unnest(new_snapshots) ON CONFLICT DO NOTHING;
     END IF;
     IF cardinality(asked) + cardinality(settled) > 0 THEN

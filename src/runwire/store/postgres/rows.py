@@ -25,7 +25,7 @@ def of_commit(commit: Commit, packer: Packer) -> list[Any]:
         [_label_row(event) for event in commit.labels],
         [(c.thread_id, c.first, c.last, len(c.lines), False, pack(c.lines)) for c in commit.chunks]
         + [of_segment(segment) for segment in commit.segments],
-        [(p.thread_id, p.hash, p.upload, pack(p.data)) for p in commit.payloads],
+        [(p.thread_id, p.hash, p.seq, p.upload, pack(p.data)) for p in commit.payloads],
         [(id, s.mark.seq, s.mark.turns, s.mark.ids, pack(s.carried)) for id, s in commit.snapshots],
         [(e.thread_id, e.interrupt_id, e.run_id, e.expires_at) for e in commit.asked],
         [(e.thread_id, e.interrupt_id, None, None) for e in commit.settled],

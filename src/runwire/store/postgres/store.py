@@ -178,6 +178,10 @@ class PostgresStore:
 
         return await contents_of(await asyncio.to_thread(lambda: [opened(*row) for row in found]), piece)
 
+    async def place_of(self, thread_id: str, hash: str) -> int:
+        found = await self._fetch("SELECT seq FROM payloads WHERE thread = $1 AND hash = $2", thread_id, hash)
+        return found[0][0] if found else 0
+
     async def segments(self, thread_id: str) -> list[Segment]:
         query = "SELECT thread, first, last, size FROM chunks WHERE thread = $1 AND is_packed ORDER BY last"
         return [Segment(*row) for row in await self._fetch(query, thread_id)]

@@ -20,7 +20,9 @@ CREATE TABLE chunks (
     lines bytea NOT NULL, PRIMARY KEY (thread, last)
 );
 CREATE INDEX ON chunks (thread) WHERE NOT is_packed;
-CREATE TABLE payloads (thread text COLLATE "C", hash text, upload bigint, data bytea NOT NULL, PRIMARY KEY (thread, hash));
+CREATE TABLE payloads (
+    thread text COLLATE "C", hash text, seq bigint NOT NULL, upload bigint, data bytea NOT NULL, PRIMARY KEY (thread, hash)
+);
 CREATE INDEX ON payloads (upload) WHERE upload IS NOT NULL;
 CREATE TABLE pieces (
     upload bigint, place integer, data bytea NOT NULL, made timestamptz NOT NULL DEFAULT now(), PRIMARY KEY (upload, place)
