@@ -235,6 +235,7 @@ class LiveOutbox(Outbox):
         self._folded = thread.seq
         self._folding = asyncio.Lock()
         self._ready: list[Event] = []  # masked already
+        self._input: list[Event] = []  # until it is folded, so that it need not be read back
         self.masking = masking
 
     @property
@@ -285,6 +286,10 @@ class LiveOutbox(Outbox):
             await self.drain()
         history = self._history
         async with self._folding:
+            given, self._input = self._input, []
+            if given and given[0].seq == self._folded + 1:
+                self._folded = given[-1].seq
+                await aside(lambda: [history.apply(event) for event in given])
             reader = Reader(self._committer.log, self.thread, self._folded, last=self.thread.seq)
             while events := await reader.next():
                 self._folded = reader.cursor
@@ -299,7 +304,7 @@ class LiveOutbox(Outbox):
         """The client's part is written. `run.started` notes where it ends, and so where a replay would begin."""
         self._ready = events = self.masking.events(self._take_written())
         assert isinstance(events[0], RunStarted)
-        self.started = events[0]
+        self.started, self._input = events[0], events
         if resumable and not self.is_screened:  # a hook need not do the same twice, so no replay would match
             events[0].private = (events[0].private or {}) | {"input_events": len(events)}
         return events
