@@ -11,6 +11,7 @@ from typing import Any
 import jsonpatch
 
 from runwire.backends.function.journal import Journal
+from runwire.backends.turns import give_way
 from runwire.model import jsontext
 from runwire.model.events import BlockKind
 from runwire.model.writer import FULL, Writer
@@ -77,8 +78,8 @@ class Output:
             self._old_state = None
         elif self._old_state:
             self._old_state = [deepcopy(state)]
-        if monotonic() - began > _SLOW:  # a large state takes long, even where nothing is written
-            await self._pause()
+        if (worked := monotonic() - began) > _SLOW:  # a large state takes long, even where nothing is written
+            await give_way(worked)
 
     async def patch_state(self, *patch: dict[str, Any]) -> None:
         """Change the state by RFC 6902 operations, at a cost that does not depend on its size."""

@@ -10,6 +10,7 @@ import aiohttp
 
 from runwire.backends.transports.base import Watch
 from runwire.backends.transports.chunks import Between, whole_chunks
+from runwire.backends.turns import give_way
 from runwire.dialects import failures
 from runwire.dialects.reader import BodyReader
 from runwire.model.errors import RunFailure
@@ -17,6 +18,7 @@ from runwire.model.writer import FULL
 
 _LINGER = 0.02
 _SLICE = 16 << 10  # bytes. One read may be many times that, and the event loop makes up to 32 reads in a turn
+_MOST_SLICES = 1024  # that wait. A compressed body whose connection has closed cannot be held back
 _TURN = 0.005  # seconds of decoding before other runs get the event loop
 
 
@@ -64,11 +66,11 @@ class Relay(Between):
             if self._reader.writer.full:
                 await self._hold(self._watch.hold())
             elif self._unread:
-                until = monotonic() + _TURN
-                while self._unread and monotonic() < until and not self._reader.writer.full:
+                began = monotonic()
+                while self._unread and monotonic() - began < _TURN and not self._reader.writer.full:
                     self._decode(self._unread.popleft())
-                if self._unread:
-                    await self._hold(asyncio.sleep(0))
+                if (worked := monotonic() - began) >= _TURN:
+                    await self._hold(give_way(worked))
             elif self._behind:
                 await asyncio.sleep(0)
                 self._take()
@@ -146,6 +148,8 @@ class Relay(Between):
         else:
             self._unread = self._unread or deque()
             self._unread.extend(body[at : at + _SLICE] for at in range(0, len(body), _SLICE))
+            while self._unread and len(self._unread) > _MOST_SLICES:
+                self._decode(self._unread.popleft())
             self._attention.set()
 
     def _decode(self, body: bytes) -> None:
