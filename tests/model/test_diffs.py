@@ -51,3 +51,10 @@ def test_a_patch_of_a_long_list_is_short(new, ops):
     patch = diff(ROWS, new)
     assert [step["op"] for step in patch] == ops
     assert jsontext.same(applied(ROWS, patch), new)
+
+
+def test_a_secret_is_masked_wherever_it_stands_in_long_lists():
+    def lists(text):
+        return [[text if (row, at) in ((0, 0), (31, 32), (69, 39)) else "a" for at in range(40)] for row in range(70)]
+
+    assert masked_diff({}, lists(SECRET), Masker(DEFAULT))[1] == lists("[masked:secret]")

@@ -20,6 +20,7 @@ _LONG_NUMBER = 10 ** (SHORTEST_NUMBER - 1)
 _DATA_URL = re.compile(r"data:([\w.+-]+/[\w.+-]+)(?:;[\w.+=-]+)*;base64,", re.ASCII)
 _BASE64 = (string.ascii_letters + string.digits + "_+/=-").encode()
 _SLICE = 1 << 20  # characters. Other threads get their turn between two
+_FEW = 32  # items of a list
 _TEXT_TYPE = re.compile(r"text/.*|.*(?:json|xml|yaml|toml)")
 _IDENTIFIER = re.compile(r"[\w+/=~.:#>-]+", re.ASCII)
 _FIELD = re.compile(r"[a-z][A-Za-z_]*|#\w*[.>]?\w*", re.ASCII)  # or the key of a function's note
@@ -53,6 +54,7 @@ class ValueMask:
     def __init__(self, finders: Sequence[Finder], aliases: Aliases) -> None:
         self._finders = finders
         self._aliases = aliases
+        self._is_in_slice = False
 
     def __call__(self, value: Any) -> Any:
         """One pass over all its text rules out nearly every value."""
@@ -79,11 +81,20 @@ class ValueMask:
         if isinstance(value, dict):
             return self._table(value)
         if isinstance(value, list | tuple):
-            items = [self._value(item) for item in value]
+            items = self._items(value)
             return value if all(new is old for new, old in zip(items, value, strict=True)) else items
         if type(value) is int and abs(value) >= _LONG_NUMBER and (hidden := self._text(str(value))) != str(value):
             return hidden
         return value
+
+    def _items(self, items: Sequence[Any]) -> list[Any]:
+        """A long list is ruled out a slice at a time. Those within it are not, or each level would read all again."""
+        if len(items) <= _FEW or self._is_in_slice:
+            return [self._value(item) for item in items]
+        self._is_in_slice = True
+        hidden = [item for at in range(0, len(items), _FEW) for item in self(items[at : at + _FEW])]
+        self._is_in_slice = False
+        return hidden
 
     def _table(self, table: dict[str, Any]) -> dict[str, Any]:
         new = {
