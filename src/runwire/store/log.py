@@ -6,7 +6,7 @@ a few seconds old, and then move into a chunk as part of a later commit. Reads n
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from io import BytesIO
 from itertools import groupby, islice
@@ -41,7 +41,7 @@ from runwire.store.importing import commits_of
 from runwire.store.segments import unpacked
 
 TAIL_SECONDS = 4.0
-_LONG_PAGE = 4 * PAGE_BYTES  # only a large request or a large event makes one
+_LONG_PAGE = 4 * PAGE_BYTES  # what is longer is cut at an event's end, since a page is handled in one turn of the loop
 _CHUNKS_PER_COMMIT = 32  # spreads the moves out, so that no commit is slow
 
 
@@ -187,7 +187,7 @@ class Log:
     async def _stored(self, thread_id: str, after: int, joined_until: int, late: bool) -> list[Event]:
         tail = self.tail(thread_id)
         if tail and tail.first <= after + 1:
-            chunks = [tail]
+            chunks = [*islice(_cut(tail, after), 1)]
         elif isinstance(found := await self.store.read(thread_id, after), Segment):
             if found.first > after + 1:
                 raise missing(thread_id, after)
@@ -267,7 +267,7 @@ class Log:
         return list(self._pressing.union(thread_id for thread_id, tail in oldest if tail.due <= now))
 
     async def _commit(self, commit: Commit, moving: list[str]) -> None:
-        commit.chunks = [self._tails[thread_id].chunk for thread_id in moving]
+        commit.chunks = [part for thread_id in moving for part in _cut(self._tails[thread_id].chunk)]
         if moving or not commit.journal:
             moved = set(moving)
             staying = (tail.journal_id for thread_id, tail in self._tails.items() if thread_id not in moved)
@@ -299,6 +299,15 @@ def beyond(chunk: Chunk, after: int) -> Chunk:
     return Chunk(chunk.thread_id, max(chunk.first, after + 1), chunk.last, _lines_after(chunk, after))
 
 
+def _cut(chunk: Chunk, after: int = 0) -> Iterator[Chunk]:
+    lines, first, start = chunk.lines, max(chunk.first, after + 1), _start_after(chunk, after)
+    while start < len(lines):
+        end = lines.find(b"\n", start + _LONG_PAGE) + 1 or len(lines)
+        last = chunk.last if end == len(lines) else first + lines.count(b"\n", start, start + _LONG_PAGE)
+        yield Chunk(chunk.thread_id, first, last, bytes(memoryview(lines)[start:end]))
+        first, start = last + 1, end
+
+
 def _joined(events: list[Event], until: int) -> list[Event]:
     """As a segment gives them: deltas that follow each other come as one, with the last one's `seq`."""
 
@@ -318,16 +327,20 @@ def _joined(events: list[Event], until: int) -> list[Event]:
 
 async def _decoded(lines: bytes) -> list[Event]:
     take_on(len(lines))
-    if len(lines) < _LONG_PAGE:
+    if len(lines) < 2 * _LONG_PAGE:
         return EVENT.decode_lines(lines)
     return await aside(lambda: [jsontext.decode(line, EVENT) for line in BytesIO(lines)])
 
 
 def _lines_after(chunk: Chunk, after: int) -> bytes | bytearray:
+    return chunk.lines if chunk.first > after else chunk.lines[_start_after(chunk, after) :]
+
+
+def _start_after(chunk: Chunk, after: int) -> int:
     """Finding the ends of lines costs far less than decoding those that are not wanted."""
     if chunk.first > after:
-        return chunk.lines
+        return 0
     at = len(chunk.lines) - 1
     for _ in range(chunk.last - after):
         at = chunk.lines.rfind(b"\n", 0, at)
-    return chunk.lines[at + 1 :]
+    return at + 1
