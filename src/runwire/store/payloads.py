@@ -31,7 +31,7 @@ _WRITING, _READING = ThreadPoolExecutor(1, "runwire-split"), ThreadPoolExecutor(
 async def stage(store: Store, events: list[Event]) -> list[Payload]:
     """For one thread's events that are yet to be committed. Those with large content gain its pointer."""
     splitter = _Splitter()
-    await aside(lambda: [splitter.point(event) for event in events])
+    await aside(lambda: splitter.point(*events))
     return [await store.stage(Payload(events[0].thread_id, *item)) for item in splitter.contents.items()]
 
 
@@ -90,10 +90,11 @@ class _Splitter:
     def __init__(self) -> None:
         self.contents: dict[str, bytes] = {}
 
-    def point(self, event: Event) -> None:
-        if isinstance(event, Holder) and _has_large_content(event):
-            block = event if isinstance(event, BlockStarted) and field_of(event) == "url" else None
-            event.payload = self._keep(getattr(event, field_of(event)), block)
+    def point(self, *events: Event) -> None:
+        for event in events:
+            if isinstance(event, Holder) and _has_large_content(event):
+                block = event if isinstance(event, BlockStarted) and field_of(event) == "url" else None
+                event.payload = self._keep(getattr(event, field_of(event)), block)
 
     def stored(self, event: Event) -> Event:
         self.point(event)
