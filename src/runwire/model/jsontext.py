@@ -15,6 +15,7 @@ EVENT_DEPTH = MAX_DEPTH + 8  # of an event, which wraps such a value
 _TOO_DEEP = f"JSON is nested more than {MAX_DEPTH} deep"
 _PIECE = 1 << 20  # bytes that are decoded in one call, by a thread that must give way
 _LONG, _MANY_MARKS = 16 << 20, 100_000  # with less of both, one call is short enough
+_AT_A_TIME = 256  # items of a list
 _MOST_SPLITS = 12  # levels, each of which reads the text once more
 
 
@@ -112,7 +113,15 @@ def _piece_by_piece(data: bytes | msgspec.Raw, splits: int) -> Any:
     level = _decode_level(data)
     if isinstance(level, dict):
         return {key: _piece_by_piece(item, splits - 1) for key, item in level.items()}
-    return [_piece_by_piece(item, splits - 1) for item in level] if isinstance(level, list) else level
+    if not isinstance(level, list):
+        return level
+    items: list[Any] = []
+    for at in range(0, len(level), _AT_A_TIME):
+        if sum(map(len, some := level[at : at + _AT_A_TIME])) <= _PIECE:
+            items += ANY.decode(encode(some))
+        else:
+            items += [_piece_by_piece(item, splits - 1) for item in some]
+    return items
 
 
 def _as_bytes(data: bytes | str) -> bytes:
