@@ -84,7 +84,7 @@ class Thread:
         self.winding_down: asyncio.Task[None] | None = None  # telling the last run's backend to stop
         self.lock = asyncio.Lock()  # held to load it, add to it or erase it
         self.queue = asyncio.Lock()  # held by the first of the starts that wait their turn
-        self._turns: asyncio.Semaphore | None = None
+        self._turns: dict[bool, asyncio.Semaphore] = {}
         self.waiting: dict[Reader, None] = {}  # the readers that have had every event
         # A reader that is a moment behind still gets transient events: each is kept with the seq that it follows.
         self.transients: deque[tuple[int, int, Event]] | None = None
@@ -108,9 +108,12 @@ class Thread:
             raise erased(self.id)
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """Held to read much of it. A crowd that joins at once gets in a few at a time, so commits go on between."""
-        turns = self._turns = self._turns or asyncio.Semaphore(_READS_AT_ONCE)
+    async def turn(self, *, to_catch_up: bool = False) -> AsyncIterator[None]:
+        """Held to read much of it. A crowd that joins at once gets in a few at a time, so commits go on between.
+
+        Those who catch up have a line of their own: many have just come through the other.
+        """
+        turns = self._turns.setdefault(to_catch_up, asyncio.Semaphore(_READS_AT_ONCE))
         await turns.acquire()
         try:
             yield
@@ -254,7 +257,7 @@ class Reader:
             return None
         thread.was_read |= self._last is None
         if self.cursor < thread.seq or self.transients_seen < thread.transient_count:
-            async with thread.turn() if thread.seq - self.cursor > _FAR_BEHIND else nullcontext():
+            async with thread.turn(to_catch_up=True) if thread.seq - self.cursor > _FAR_BEHIND else nullcontext():
                 events = await self._catch_up()
         elif self._stay or (thread.run and self._run in (None, thread.run.id)):
             self._push, self._woken = push, asyncio.get_running_loop().create_future()

@@ -10,13 +10,14 @@ shares the names of an object's attributes with its class only while there are f
 import asyncio
 from collections import deque
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 from starlette.types import Scope
 from uvicorn.protocols.websockets.websockets_sansio_impl import WebSocketsSansIOProtocol
 
 from runwire.server.heads import BoundedHttp
+from runwire.server.turnstile import turnstile_of
 
 DIRECT = "runwire.direct"
 _USUAL = (b"accept", b"cache-", b"connection", b"host", b"origin", b"pragma", b"sec-ch-", b"sec-fetch-", b"user-agent")
@@ -40,6 +41,19 @@ class DirectHttp(BoundedHttp):
         super().__init__(*args, **options)
         self._on_lost: Callable[[], None] | None = None
         self._refused, self._timer, self._unparsed = False, None, 0
+
+    def data_received(self, data: bytes | memoryview) -> None:
+        if not self._is_idle or (turnstile := turnstile_of(self.loop)).lets_in():
+            super().data_received(data)
+        else:
+            self._unset_keepalive_if_required()
+            self.transport.pause_reading()
+            turnstile.line_up(partial(self._go_on, bytes(data)))
+
+    def _go_on(self, data: bytes) -> None:
+        if not self.transport.is_closing():
+            self.transport.resume_reading()
+            super().data_received(data)
 
     def on_headers_complete(self) -> None:
         super().on_headers_complete()

@@ -36,9 +36,18 @@ class Outlet:
         if self._direct:
             self._direct.forget_handshake()
 
+    async def room(self) -> None:
+        """Wait for it, where the server can tell."""
+        if self._direct:
+            await self._direct.writable.wait()
+
     async def send(self, message: protocol.Message) -> None:
         """Waits for room."""
-        await self._deliver({"type": "websocket.send", "text": encode(message).decode()})
+        if self._direct:
+            await self.room()
+            self.write_now(message)
+        else:
+            await self._deliver({"type": "websocket.send", "text": encode(message).decode()})
 
     async def close(self, code: int, reason: str) -> None:
         await self._deliver({"type": "websocket.close", "code": code, "reason": reason})

@@ -26,6 +26,7 @@ from runwire.server.workers import Workers
 from runwire.store.opening import is_shared
 
 _BACKLOG = 4096
+_MOST_UNSENT = 128 << 10
 _FAREWELL_SECONDS = 1  # for readers to take the last events
 _ACCEPTS_A_TURN = 32  # uvloop accepts one connection a turn for each listening descriptor, and busy turns are long
 _GREETING_SECONDS = 0.5  # for a connection that has just been made to send its request
@@ -77,7 +78,7 @@ def _run(wire: Runwire, listener: socket.socket, signals: Signals, place: int, o
                 opening.result()
                 # Nearly all garbage is freed by its reference count, and a full collection would stall every stream.
                 gc.freeze()
-                gc.set_threshold(20_000, 20, 20)
+                gc.set_threshold(20_000, 4, 80)
                 await _Server(wire, listener, signals, on_ready).serve([listener.dup() for _ in range(_ACCEPTS_A_TURN)])
 
     signals.exit_if_stuck()
@@ -163,6 +164,8 @@ def _listen(host: str, port: int) -> socket.socket:
     except OSError as error:
         raise ConfigError(f"cannot listen on {host}:{port}: {os.strerror(error.errno or 0)}. Try --port.") from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # accepted connections inherit it
+    if sys.platform == "linux":  # or the kernel would hold up to 4 MB for each reader that has stopped reading
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _MOST_UNSENT)
     return listener
 
 

@@ -127,11 +127,11 @@ class EventStream(Response):
         body, self._first = self._first or self._ping, b""  # a first byte at once, for proxies
         try:
             while not self._deadline.has_expired:
-                # In slices, so that a slow reader is seen to make progress. Even an empty send waits for room.
-                for at in range(0, len(body) or self._backed_up, _SLICE):
-                    await send({"type": "http.response.body", "body": body[at : at + _SLICE], "more_body": True})
-                    self._quiet, self._backed_up = 0, False
+                for at in range(0, len(body), _SLICE):  # so that a slow reader is seen to make progress
+                    await self._send(send, body[at : at + _SLICE])
                 self._is_whole, body = True, b""  # or an idle reader would hold its last page
+                if self._direct and (self._backed_up or self._direct.flow.write_paused):
+                    await self._send(send, b"")  # which waits for room, before another page is read
                 events = await self.reader.next(self._push if self._direct else None)
                 if events is None:
                     break
@@ -148,6 +148,10 @@ class EventStream(Response):
             raise TimeoutError
         self._is_whole = False
         await send({"type": "http.response.body", "body": self._last()})
+
+    async def _send(self, send: Send, body: bytes) -> None:
+        await send({"type": "http.response.body", "body": body, "more_body": True})
+        self._quiet, self._backed_up = 0, False
 
     async def _say_cut(self, send: Send) -> bool:
         """End with the protocol's error. Where there is none the response stays unfinished, which is an error too."""

@@ -39,6 +39,7 @@ class Subscription:
 
     async def _catch_up(self) -> bool:
         async with self._outlet.turn:  # before reading, so that a stalled connection holds one page in all
+            await self._outlet.room()
             return await self._send(await self.reader.next())
 
     async def _keep_up(self) -> bool:

@@ -22,6 +22,7 @@ from runwire.server.http import parse_body, problem_response, reported
 from runwire.server.outlet import Outlet
 from runwire.server.streams import Streams
 from runwire.server.subscription import Subscription
+from runwire.server.turnstile import turnstile_of
 
 MAX_MESSAGE = 64 << 10  # bytes, from the client
 MAX_SUBSCRIPTIONS = 1000  # on one connection
@@ -124,6 +125,7 @@ class _Connection:
             if len(data) > MAX_MESSAGE:
                 reason = f"A message has at most {MAX_MESSAGE >> 10} KiB."
                 return await self._outlet.close(status.WS_1009_MESSAGE_TOO_BIG, reason)
+            await turnstile_of(asyncio.get_running_loop()).pass_through()
             await self._answer(data)
             del message, data  # or an idle socket would hold its last request
             await asyncio.sleep(0)  # `receive` does not yield while requests are queued
