@@ -25,7 +25,7 @@ Errand = Callable[[Thread, Any], Awaitable[Any]]
 STOP = "stop"  # takes a run's id
 TAKEN_UP_AT_A_TIME = 8  # runs, since the commit that all streams wait for reads each of them again
 
-_AT_THE_START = 20_000  # events that are read to take runs up before the server answers: about a tenth of a second
+_AT_THE_START = 8_000  # events that are read to take runs up before the server answers: about a tenth of a second
 _A_THREAD = 500  # what one costs besides, in events
 
 
