@@ -5,6 +5,7 @@ import logging
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 from runwire.aside import aside
@@ -289,11 +290,11 @@ class LiveOutbox(Outbox):
             given, self._input = self._input, []
             if given and given[0].seq == self._folded + 1:
                 self._folded = given[-1].seq
-                await aside(lambda: [history.apply(event) for event in given])
+                await aside(partial(_fold, history, given))
             reader = Reader(self._committer.log, self.thread, self._folded, last=self.thread.seq)
             while events := await reader.next():
                 self._folded = reader.cursor
-                await aside(lambda: [history.apply(event) for event in events])
+                await aside(partial(_fold, history, events))
             return await aside(lambda: history.view().as_sent())
 
     def state_at(self, seq: int, namespace: Namespace) -> Any:
@@ -323,3 +324,8 @@ class LiveOutbox(Outbox):
 
     def give_up_catching_up(self) -> None:
         pass
+
+
+def _fold(history: Reducer, events: list[Event]) -> None:
+    for event in events:
+        history.apply(event)
