@@ -15,6 +15,7 @@ from playwright.async_api import async_playwright
 
 from benchmarks.figure import Figure
 from benchmarks.server import serving
+from runwire.server.console import FILES
 
 TURNS = 500
 DELTAS = 20_000
@@ -133,4 +134,5 @@ async def steps():
 
 
 def figures():
+    assert FILES.exists(), "The console is not built. Run `python web/build_console.py`."
     yield from asyncio.run(steps())
