@@ -1,3 +1,5 @@
+from base64 import b64encode
+
 import jsonpatch
 import pytest
 from hypothesis import given
@@ -6,7 +8,8 @@ from hypothesis import strategies as st
 from runwire.model import jsontext
 from runwire.model.diffs import diff, masked_diff
 from runwire.policy.masker import Masker
-from runwire.policy.masks import DEFAULT
+from runwire.policy.masks import DEFAULT, Masks
+from runwire.policy.regexes import Regex
 
 SECRET = "ghp_" + "a1B2" * 9
 TEXTS = st.sampled_from(["", "a", "0", "-1", "a/b~", "path", SECRET, f"/{SECRET}/~1"])
@@ -58,3 +61,20 @@ def test_a_secret_is_masked_wherever_it_stands_in_long_lists():
         return [[text if (row, at) in ((0, 0), (31, 32), (69, 39)) else "a" for at in range(40)] for row in range(70)]
 
     assert masked_diff({}, lists(SECRET), Masker(DEFAULT))[1] == lists("[masked:secret]")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        jsontext.dumps({"file": f"data:text/plain;base64,{b64encode(SECRET.encode()).decode()}"}),
+        jsontext.dumps({"path": "/rooms/B~112"}),
+        jsontext.dumps({"staff": "E1234"}),
+        {"path": "/staff/E1234/name"},
+    ],
+)
+def test_what_is_masked_does_not_depend_on_a_secret_beside_it(value):
+    masker = Masker(Masks(own=[("room", Regex(r"B/\d\d")), ("staff", Regex(r"^E\d{4}$"))]))
+    hidden = masker.value([SECRET, value])[1]
+    assert hidden != value
+    assert masker.value([SECRET, *"a" * 40, value])[-1] == hidden
+    assert masked_diff(["a"], ["a", value], masker)[1] == ["a", hidden]

@@ -26,6 +26,7 @@ _IDENTIFIER = re.compile(r"[\w+/=~.:#>-]+", re.ASCII)
 _FIELD = re.compile(r"[a-z][A-Za-z_]*|#\w*[.>]?\w*", re.ASCII)  # or the key of a function's note
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-", re.IGNORECASE)
 _POINTERS = ("path", "from")
+_EDGES = {"/": "/", "{": '"', "[": '"'}  # of the texts within a pointer or JSON text, at which `^` and `$` match
 
 
 class Aliases(dict[str, str]):
@@ -62,6 +63,8 @@ class ValueMask:
         for text in texts_in(value):
             if not _is_encoded(text):
                 plain.append(text)
+                if edge := _EDGES.get(text[:1]):
+                    plain.append(text.replace(edge, "\n"))
             elif text[0] == "/" or self._string(text) is not text:
                 return self._value(value)
         joined = "\n".join(plain)
@@ -175,8 +178,9 @@ def _is_base64(text: str, start: int) -> bool:
 
 def _is_encoded(text: str) -> bool:
     """Whether it may hold what a search of it would miss."""
-    first = text[:1]
-    return text.startswith("data:") or (first == "/" and "~" in text) or (first in "{[" and "\\" in text)
+    if text.startswith(("{", "[")):
+        return "\\" in text or '"data:' in text or "~1" in text or "~0" in text
+    return text.startswith("data:") or (text.startswith("/") and "~" in text)
 
 
 def _is_pointer(value: Any) -> bool:
