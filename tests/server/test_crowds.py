@@ -1,6 +1,7 @@
 """Many readers at once."""
 
 import asyncio
+import gc
 import json
 import random
 from collections import Counter
@@ -14,6 +15,7 @@ from runwire.runtime.limits import Limits
 from runwire.runtime.thread import Thread
 from runwire.server import allowance
 from runwire.server.turnstile import AT_ONCE, Turnstile
+from tests.conversations.helpers import model_agent
 
 
 async def most_in_a_turn(enter, count):
@@ -81,3 +83,16 @@ def test_a_user_is_forgotten_only_once_the_bucket_is_full_again(monkeypatch):
     now = 19
     allowed.spend(Caller("cyd"))
     assert list(allowed._buckets) == [(None, "cyd")]
+
+
+async def test_nothing_keeps_a_cancelled_run(host, upstream):
+    server = await host(model_agent(upstream))
+    async with server.live(runId="r") as feed:
+        (exchange := await upstream.next()).say("half ")
+        await feed.until_text("half ")
+        await server.cancel("r")
+        await exchange.closed.wait()
+    async with asyncio.timeout(20):
+        while "t" in server.wire._open[0].threads.in_use:
+            gc.collect()
+            await asyncio.sleep(0.05)

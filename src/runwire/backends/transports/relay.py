@@ -132,7 +132,8 @@ class Relay(Between):
                     # One read may unpack to gigabytes, and other runs must get their turn in between.
                     self._behind = not self._transport.is_reading()
         except Exception as error:
-            self._error = error
+            # aiohttp raises one object for every response that we close, and its traceback would keep all their runs.
+            self._error = error.with_traceback(None)
         if self._transport and content.is_eof():  # the connection is back in the pool
             self._transport.set_protocol(self._inner)
             self._transport = None
