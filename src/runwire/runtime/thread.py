@@ -84,7 +84,7 @@ class Thread:
         self.winding_down: asyncio.Task[None] | None = None  # telling the last run's backend to stop
         self.lock = asyncio.Lock()  # held to load it, add to it or erase it
         self.queue = asyncio.Lock()  # held by the first of the starts that wait their turn
-        self._turns: dict[bool, asyncio.Semaphore] = {}
+        self._turns: dict[str, asyncio.Semaphore] = {}
         self.waiting: dict[Reader, None] = {}  # the readers that have had every event
         # A reader that is a moment behind still gets transient events: each is kept with the seq that it follows.
         self.transients: deque[tuple[int, int, Event]] | None = None
@@ -108,12 +108,12 @@ class Thread:
             raise erased(self.id)
 
     @asynccontextmanager
-    async def turn(self, *, to_catch_up: bool = False) -> AsyncIterator[None]:
+    async def turn(self, line: str = "load") -> AsyncIterator[None]:
         """Held to read much of it. A crowd that joins at once gets in a few at a time, so commits go on between.
 
-        Those who catch up have a line of their own: many have just come through the other.
+        Each step of joining has its own line, or one who had begun would fall behind again while all the rest begin.
         """
-        turns = self._turns.setdefault(to_catch_up, asyncio.Semaphore(_READS_AT_ONCE))
+        turns = self._turns.setdefault(line, asyncio.Semaphore(_READS_AT_ONCE))
         await turns.acquire()
         try:
             yield
@@ -206,6 +206,7 @@ class Reader:
 
     __slots__ = (
         "_last",
+        "_line",
         "_log",
         "_pointers",
         "_push",
@@ -238,6 +239,7 @@ class Reader:
         self._log = log
         self._thread = thread
         self._last = last
+        self._line = "first page"
         self._run = run
         self._stay = stay
         self._push: Push | None = None
@@ -257,8 +259,8 @@ class Reader:
             return None
         thread.was_read |= self._last is None
         if self.cursor < thread.seq or self.transients_seen < thread.transient_count:
-            async with thread.turn(to_catch_up=True) if thread.seq - self.cursor > _FAR_BEHIND else nullcontext():
-                events = await self._catch_up()
+            async with thread.turn(self._line) if thread.seq - self.cursor > _FAR_BEHIND else nullcontext():
+                events, self._line = await self._catch_up(), "further pages"
         elif self._stay or (thread.run and self._run in (None, thread.run.id)):
             self._push, self._woken = push, asyncio.get_running_loop().create_future()
             thread.waiting[self] = None
