@@ -78,9 +78,9 @@ async def busy():
                     what = f"{READERS:,} readers join a run of {rate} tokens a second, on {protocol}"
                     what += f" (the last waits {wait:,.0f} ms): 99% of tokens within"
                     yield Figure(what, delay, "ms", "one native reader", alone, at_most=100)
-        async with serving(agent("default", url)) as server:
-            alone, *_ = await follow(server, "native SSE", 0, 200, seconds=3, padding=2000)
-            for protocol in ("native SSE", "WebSocket"):
+        for protocol in ("native SSE", "WebSocket"):
+            async with serving(agent("default", url)) as server:  # a new one, with no freed memory to use again
+                alone, *_ = await follow(server, protocol, 0, 200, seconds=3, padding=2000)
                 delay, _, megabytes = await follow(server, protocol, 0, 200, seconds=3, padding=2000, stalled=STALLED)
                 what = f"{STALLED} stalled readers of 2 MB a second, on {protocol}"
                 yield Figure(f"{what}: another's delay, at 99%", delay, "ms", "with none", alone, at_most=100)
