@@ -73,3 +73,21 @@ def test_later_patches_change_no_view_that_the_client_has_given():
         views.append((state := mirror.view().state, json.dumps(state)))
     assert all(json.dumps(state) == text for state, text in views)
     assert state == {"rows": [{"a": [2], "b": {"a": [{}]}}, {"a": [{"a": [1]}]}]}
+
+
+def test_a_move_shares_with_the_view_before_what_it_does_not_touch():
+    mirror = Mirror(empty_view())
+    mirror.follow(patch(1, "replace", "", value={"rows": [1, 2], "rest": [{}]}))
+    before = mirror.view().state
+    mirror.follow(patch(2, "move", "/rows/1", **{"from": "/rows/0"}))
+    after = mirror.view().state
+    assert (before["rows"], after["rows"]) == ([1, 2], [2, 1])
+    assert after["rest"] is before["rest"]
+
+
+def test_a_view_shows_progress_that_changes_only_in_type():
+    mirror = Mirror(empty_view())
+    mirror.apply(ev.ToolStarted(tool_call_id="c", name="search", message_id="m"))
+    for progress in (1, True):
+        mirror.apply(ev.ToolRunning("c", progress))
+        assert mirror.view().tool_calls[0].progress is progress

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from runwire.model import events as ev
 from runwire.model.events import Event, Namespace
-from runwire.model.patches import apart, patched
+from runwire.model.patches import patched_copy
 from runwire.model.reducer import Reducer, custom_key
 from runwire.model.surfaces import Surfaces
 from runwire.model.view import Message, Subagent, ToolCall, View
@@ -124,7 +124,7 @@ class Mirror(Reducer):
             return  # the view has neither that state nor anywhere to show it
         self._states.setdefault(place, {})
         for step in event.patch:
-            self._states[place] = patched(apart(self._states[place], step), step)
+            self._states[place] = patched_copy(self._states[place], step)
 
 
 class _Given(Generic[T]):
@@ -138,7 +138,7 @@ class _Given(Generic[T]):
 
     def current(self) -> Iterable[T]:
         for id in self.changed:
-            if (item := self._live.get(id)) and item != self._copies.get(id):
+            if item := self._live.get(id):
                 self._copies[id] = self._copied(item)
         self.changed.clear()
         return self._copies.values()

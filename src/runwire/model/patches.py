@@ -55,17 +55,18 @@ def patched(value: Any, step: Any) -> Any:
     return jsonpatch.apply_patch(value, [step], in_place=True)
 
 
-def apart(value: Any, step: dict[str, Any]) -> Any:
-    """A copy that this trusted step can change. It shares with `value` all that is off the step's path."""
-    if step["op"] == "move":  # its removal may shift the path
-        return jsontext.copy(value)
+def patched_copy(value: Any, step: dict[str, Any]) -> Any:
+    """Like `patched`, but it leaves `value` as it is, and shares with it all that is off the step's path."""
+    if step["op"] == "move" and step["from"] != step["path"]:  # its removal may shift the path
+        addition = {"op": "add", "path": step["path"], "value": jsonpointer.resolve_pointer(value, step["from"])}
+        return patched_copy(patched_copy(value, {"op": "remove", "path": step["from"]}), addition)
     holder = root = copy(value)
     pointer = jsonpointer.JsonPointer(step["path"])
     for part in pointer.parts[:-1]:
         key = pointer.get_part(holder, part)
         holder[key] = copy(holder[key])
         holder = holder[key]
-    return root
+    return patched(root, step)
 
 
 def _size_at(path: str, value: Any) -> int:
