@@ -3,11 +3,12 @@
 import asyncio
 from types import SimpleNamespace
 
+import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from runwire.backends.transports.chunks import _FirstRead
+from runwire.backends.transports.chunks import Response, _FirstRead
 from runwire.backends.transports.relay import Relay
 
 
@@ -62,3 +63,13 @@ def test_any_chunks_in_any_reads_give_the_same_body(chunks, data):
     cuts = sorted(data.draw(st.sets(st.integers(0, len(wire) - 1), max_size=6)))
     reads = [wire[start:end] for start, end in zip([0, *cuts], [*cuts, len(wire)], strict=True)]
     assert asyncio.run(relayed(reads)) == b"".join(chunk for chunk, _ in chunks)
+
+
+async def test_a_head_that_came_before_the_request_was_sent_leaves_nothing_in_the_way(monkeypatch):
+    handler = ResponseHandler(asyncio.get_running_loop())
+    handler.transport = socket = Socket(handler)
+    handler.set_response_params()
+    handler.data_received(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")
+    monkeypatch.setattr(aiohttp.ClientResponse, "start", lambda *_: handler.read())
+    await Response.__new__(Response).start(SimpleNamespace(transport=socket, protocol=handler))
+    assert socket.protocol is handler

@@ -49,7 +49,7 @@ class Response(aiohttp.ClientResponse):
     """The chunks that come in one read with its head reach aiohttp as one."""
 
     async def start(self, connection: aiohttp.connector.Connection) -> Self:
-        if transport := connection.transport:
+        if (transport := connection.transport) and not len(connection.protocol or ()):  # or its head has come
             transport.set_protocol(_FirstRead(transport))
         await super().start(connection)
         return self
