@@ -1,6 +1,7 @@
 """The values that an agent sends again as they change, such as a document in its state. Each is kept as an edit."""
 
 import secrets
+import threading
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, get_args
@@ -79,19 +80,20 @@ def without_values(event: Event, taken: list[Value]) -> Event:
 
 
 class Values:
-    """Those of one segment, in order."""
+    """Those of one segment, in order. Several threads may read them at once."""
 
     def __init__(self, values: list[Value]) -> None:
         self.all = values
         self._texts: dict[int, bytes] = {}  # that have been rebuilt, oldest first
         self._room = (1 << 20) + 2 * sum(len(value.edit.new) for value in values)  # for more of them, in bytes
+        self._keeping = threading.Lock()
 
     def text(self, n: int) -> bytes:
         at, edits = n, []
-        while self.all[at].back and at not in self._texts:
+        while (text := self._texts.get(at)) is None and self.all[at].back:
             edits.append(self.all[at].edit)
             at -= self.all[at].back
-        text = self._texts.get(at) or self.all[at].edit.new
+        text = text or self.all[at].edit.new
         if edits:
             self._keep(n, text := edited(text, edits[::-1]))
         return text
@@ -118,10 +120,11 @@ class Values:
         return ANY.decode(self.text(n))
 
     def _keep(self, n: int, text: bytes) -> None:
-        self._texts[n] = text
-        self._room -= len(text)
-        while self._room < 0 and len(self._texts) > 1:
-            self._room += len(self._texts.pop(next(iter(self._texts))))
+        with self._keeping:
+            self._room -= 0 if n in self._texts else len(text)
+            self._texts[n] = text
+            while self._room < 0 and len(self._texts) > 1:
+                self._room += len(self._texts.pop(next(iter(self._texts))))
 
 
 class GrowingValues(Values):
