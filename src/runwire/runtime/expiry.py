@@ -39,8 +39,9 @@ async def _expire(runtime: "Runtime", thread_id: str, question_id: str) -> None:
         started, asked = tree.starts[run_id], fold(e for e in tree.own_events(run_id) if e.channel == "lifecycle")
         answered = any(question.status == "resolved" for question in asked.interrupts)
         caller = Caller.of(started)
-        goes_on = answered and run_id == tree.newest and started.agent in agents_for(runtime.agents, caller)
+        goes_on = answered and run_id == tree.newest and started.agent in agents_for(agents, caller)
         return Start(thread_id, None, [], caller, answers, may_run=goes_on)
 
     thread = await runtime.thread(thread_id, Caller())
+    agents = dict(runtime.agents)  # a worker must not meet a reload halfway
     await runtime.start(await runtime.threads.alone(thread, lambda: runtime.loader(thread, pointers=True).ask(closing)))

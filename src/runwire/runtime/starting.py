@@ -18,7 +18,7 @@ from runwire.model.surfaces import Surface
 from runwire.model.tree import Tree
 from runwire.runtime import calls
 from runwire.runtime.access import check_access, check_not_expired, until_expiry
-from runwire.runtime.agent import agent_named, masker_for
+from runwire.runtime.agent import Agent, agent_named, masker_for
 from runwire.runtime.committer import LiveOutbox
 from runwire.runtime.intake import filter_intake
 from runwire.runtime.labels import relabelled
@@ -130,13 +130,13 @@ async def _try(
     """Gives the run that it must wait for, if it cannot be done now."""
     thread = sight.thread
 
-    def decide(tree: Tree) -> Started | tuple[Tree, Plan, Launch | None]:
+    def decide(agents: dict[str, Agent], tree: Tree) -> Started | tuple[Tree, Plan, Launch | None]:
         if start.run_id and tree.has_run(start.run_id):
             return Started(thread, start.run_id, tree.starts[start.run_id].seq - 1)
-        if (planned := plan(tree, start, runtime.agents)) is None:
+        if (planned := plan(tree, start, agents)) is None:
             return Started(thread, None, tree.seq)
-        if launch := prepare(tree, start, planned, runtime.agents) if planned.runs else None:
-            guard_hidden_state(launch, tree, thread, runtime.agents)
+        if launch := prepare(tree, start, planned, agents) if planned.runs else None:
+            guard_hidden_state(launch, tree, thread, agents)
             record_rules(planned.started, launch.agent.hidden_from_any)
         return tree, planned, launch
 
@@ -146,7 +146,10 @@ async def _try(
     if start.labels != Labels():
         relabel = relabelled(await runtime.log.head(thread.id) if thread.seq else None, start.labels)
     loader = runtime.loader(thread, turns=turns, only_folded=not start.retry)
-    if isinstance(decided := await loader.ask(decide), Started):
+    agents = None
+    while agents != runtime.agents:  # a worker is given a copy, since a reload may come while it decides
+        decided = await loader.ask(partial(decide, agents := dict(runtime.agents)))
+    if isinstance(decided, Started):
         return decided
     tree, planned, launch = decided
     runtime.check_ready()
@@ -194,6 +197,7 @@ async def _launch(
 ) -> Started:
     """The answers and the run's start go into one commit. `last` is the thread's newest snapshot."""
     committer, planned, caller = runtime.committer, launch.plan, launch.request.caller
+    _check_room(runtime, caller)  # before anything is staged, and again once that is done
     draft = await aside(lambda: launch.draft(committer, thread, tree))
     inherited = await aside(lambda: _inherited(launch.request, planned.started.parent_run_id))
     continues = planned.started.parent_run_id == tree.newest and not planned.started.retry_of

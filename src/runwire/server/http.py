@@ -46,8 +46,13 @@ def json_response(value: Any, status: int = 200) -> Response:
 
 
 async def read_body(request: Request, decoder: msgspec.json.Decoder[T], *, optional: bool = False) -> T:
+    global _arriving
     body = await read_bytes(request)
-    return await aside(lambda: parse_body(b"{}" if optional and not body.strip() else body, decoder))
+    _arriving += len(body)  # or bodies would pile up, whenever they come faster than the workers parse them
+    try:
+        return await aside(lambda: parse_body(b"{}" if optional and not body.strip() else body, decoder))
+    finally:
+        _arriving -= len(body)
 
 
 async def read_bytes(request: Request) -> bytes:

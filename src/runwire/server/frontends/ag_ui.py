@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 
 import msgspec
@@ -68,7 +69,7 @@ class AgUi(Frontend):
         if start.run_id in tree.starts:
             return Started.joined(sight, start.run_id, tree.seq)
         with suppress(Problem):
-            if not start.answers and await aside(lambda: plan(tree, start, self.runtime.agents)) is None:
+            if not start.answers and await aside(partial(plan, tree, start, dict(self.runtime.agents))) is None:
                 return Started.joined(sight, None, tree.seq)
         raise read_only(sight.thread)
 
