@@ -178,7 +178,7 @@ async def test_someone_elses_thread_looks_like_none(world, user, tenant):
     client.http.headers.update(other := signed_in(user, tenant=tenant))
     for route, body in OF_NO_THREAD:
         status, text = await answer_to(client, route, body, threads[0] | {"threadId": "thread-0"})
-        assert status == (403 if route in ("GET /v1/reads", "GET /metrics") else 200), route
+        assert status == (403 if route.startswith(("GET /v1/reads", "GET /v1/report", "GET /metrics")) else 200), route
         assert not re.search("PRIVATE|thread-[12]", text), route
     unknown = (await client.http.get("/v1/threads/thread-0")).json()["detail"].replace("thread-0", "ID")
     for route, body in OF_A_THREAD + STARTS:
