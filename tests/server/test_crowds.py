@@ -4,18 +4,22 @@ import asyncio
 import gc
 import json
 import random
+import weakref
 from collections import Counter
 from urllib.parse import urlsplit
 
 import pytest
 
-from runwire.model.errors import Problem
+from runwire.model.errors import Problem, RunFailure
 from runwire.model.request import Caller
 from runwire.runtime.limits import Limits
 from runwire.runtime.thread import Thread
 from runwire.server import allowance
+from runwire.server.direct import DirectHttp, direct_of
+from runwire.server.http import disconnected
 from runwire.server.turnstile import AT_ONCE, Turnstile
 from tests.conversations.helpers import model_agent
+from tests.support.hosting import serving
 
 
 async def most_in_a_turn(enter, count):
@@ -96,3 +100,42 @@ async def test_nothing_keeps_a_cancelled_run(host, upstream):
         while "t" in server.wire._open[0].threads.in_use:
             gc.collect()
             await asyncio.sleep(0.05)
+
+
+async def test_a_response_learns_of_its_connections_end_though_a_request_waits_behind_it():
+    ended = asyncio.Event()
+
+    async def drop_reader(scope, receive, send):
+        direct_of(scope).transport.abort()
+        await disconnected(receive)
+        ended.set()
+
+    async with serving(drop_reader, http=DirectHttp, lifespan="off") as url:
+        _, writer = await asyncio.open_connection("127.0.0.1", urlsplit(url).port)
+        writer.write(b"GET / HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n" * 2)
+        await asyncio.wait_for(ended.wait(), 10)
+        writer.close()
+
+
+@pytest.mark.parametrize("fails", [False, True])
+async def test_a_run_is_freed_without_the_collector(host, cleanup, fails):
+    held = []
+
+    async def look_up():
+        return 1
+
+    async def agent(run):
+        held.extend([weakref.ref(run), weakref.ref(asyncio.current_task())])
+        await run.call(look_up)
+        if fails:
+            failure = RunFailure("agent_error", "It broke.")
+            raise failure
+
+    server = await host(agent)
+    gc.disable()
+    cleanup.callback(gc.enable)
+    view = await server.settled(await server.post())
+    assert view["runs"][0]["status"] == ("failed" if fails else "complete")
+    async with asyncio.timeout(10):
+        while any(each() for each in held):  # noqa: ASYNC110
+            await asyncio.sleep(0.02)

@@ -76,7 +76,7 @@ class Exchange:
                             call.end("cancelled", NOT_SENT)
                     raise
                 writer.retry(attempt, failure.code)
-                await backoff.wait(failure)
+                await backoff.wait(failure.with_traceback(None))  # or its frames would hold it in a cycle
 
     async def resume(self, writer: Writer, *, in_tool: bool) -> None:
         reader = self._reader(writer)

@@ -34,7 +34,7 @@ def failure_from(error: BaseException, who: str) -> RunFailure:
     while isinstance(error, ExceptionGroup):
         error = error.exceptions[0]
     if isinstance(error, RunFailure):
-        return error
+        return error.with_traceback(None)  # its frames hold it, and so the whole run in a cycle
     logging.getLogger("runwire").error("%s raised", who, exc_info=error)
     message = f"The agent raised {type(error).__name__}. The server's log has the details."
     return RunFailure("agent_error", message)

@@ -56,6 +56,7 @@ class ActiveRun:
             self.tell_backend_meanwhile()
         finally:
             self._work = None
+            self.writer.calls.clear()  # they point back, and a cycle would leave the whole run to the collector
         await asyncio.gather(*self._telling)
 
     def stop(self, failure: RunFailure | None = None) -> None:

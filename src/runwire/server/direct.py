@@ -35,12 +35,12 @@ def _share_usual(headers: Any) -> None:
 
 
 class DirectHttp(BoundedHttp):
-    __slots__ = ("_on_lost", "_refused", "_timer", "_unparsed")
+    __slots__ = ("_answering", "_on_lost", "_refused", "_timer", "_unparsed")
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         self._on_lost: Callable[[], None] | None = None
-        self._refused, self._timer, self._unparsed = False, None, 0
+        self._answering, self._refused, self._timer, self._unparsed = None, False, None, 0
 
     def data_received(self, data: bytes | memoryview) -> None:
         if not self._is_idle or (turnstile := turnstile_of(self.loop)).lets_in():
@@ -115,6 +115,7 @@ class DirectWebSocket(WebSocketsSansIOProtocol):
         self.request.headers.clear()  # the scope has them
         _share_usual(self.scope["headers"])
         await super().run_asgi()
+        self.scope["extensions"].pop(DIRECT)  # a cycle
 
     def forget_handshake(self) -> None:
         self.response.headers.clear()

@@ -2,8 +2,9 @@
 
 import asyncio
 from http import HTTPStatus
+from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
 
 from runwire.model.errors import Problem
 from runwire.server.http import problem_response
@@ -16,6 +17,7 @@ class BoundedHttp(HttpToolsProtocol):
     _unparsed = 0  # bytes since the parser last gave a whole head or some body. It may be holding them all
     _timer: asyncio.TimerHandle | None = None
     _refused = False
+    _answering: RequestResponseCycle | None = None  # `cycle` is the last request, which may wait behind this one
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -23,8 +25,13 @@ class BoundedHttp(HttpToolsProtocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_timer()
+        self.cycle = self._answering or self.cycle  # the one that uvicorn tells
         super().connection_lost(exc)
-        self.cycle = self.scope = None  # type: ignore[assignment]  # they point back here, and would wait for the collector
+        self._let_go()
+
+    def handle_websocket_upgrade(self) -> None:
+        super().handle_websocket_upgrade()
+        self._let_go()
 
     def data_received(self, data: bytes | memoryview) -> None:
         if self._refused:
@@ -51,6 +58,15 @@ class BoundedHttp(HttpToolsProtocol):
     def send_400_response(self, msg: str) -> None:
         if self._unparsed <= MAX_HEAD:
             super().send_400_response(msg)
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._answering = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _let_go(self) -> None:
+        """These point back here, and would wait for the collector."""
+        self.cycle = self._answering = self.scope = self.parser = None  # type: ignore[assignment]
+        self.pipeline.clear()
 
     @property
     def _is_idle(self) -> bool:

@@ -12,6 +12,7 @@ import hashlib
 from collections import Counter
 from contextvars import ContextVar
 from typing import Any
+from weakref import ref
 
 from runwire.backends.function.notes import Json, Notes
 from runwire.backends.function.tasks import Paused
@@ -23,6 +24,11 @@ from runwire.model.writer import Writer
 _ALL = -1  # a stretch that reached its next step, so that everything in it has been shown
 
 
+def _this_task() -> object:
+    """Weakly, since a task's context holds its strand."""
+    return ref(asyncio.current_task())
+
+
 class Strand:
     """One task's way through the function."""
 
@@ -30,9 +36,9 @@ class Strand:
 
     def __init__(self, parent: "Strand | None") -> None:
         self.parent = parent
-        self.task = asyncio.current_task()
+        self.task = _this_task()
         # Set once it, or a task that it started, is waiting. Whatever it does or starts after that, the next run does.
-        self.frozen: set[asyncio.Task[Any]] | None = None  # the tasks that there were by then
+        self.frozen: set[object] | None = None  # the tasks that there were by then
         if parent and parent.frozen and self.task not in parent.frozen:
             self.frozen = parent.frozen
 
@@ -84,7 +90,7 @@ class Journal:
     def should_say(self, content: object, writer: Writer) -> bool:
         """Whether this piece of a message is new."""
         stretch = _stretch.get()
-        if stretch.strand.task is not asyncio.current_task():
+        if stretch.strand.task is not _this_task():
             stretch = self._branch(stretch, content)
         if stretch.strand.frozen or self._closed:
             return False
@@ -97,7 +103,7 @@ class Journal:
     def should_send(self, content: object, *, is_stored: bool = True) -> bool:
         """Whether this event is new."""
         stretch = _stretch.get()
-        if stretch.strand.task is not asyncio.current_task():
+        if stretch.strand.task is not _this_task():
             stretch = self._branch(stretch, content)
         if stretch.strand.frozen or self._closed:
             return False
@@ -117,7 +123,7 @@ class Journal:
     async def step(self, kind: str, name: str = "", content: object = None) -> tuple[str, Json]:
         """The step's key, and what is noted of it. `content` tells apart tasks that begin with like steps."""
         stretch = _stretch.get()
-        strand, first = stretch.strand, stretch.strand.task is not asyncio.current_task()
+        strand, first = stretch.strand, stretch.strand.task is not _this_task()
         strand = Strand(strand) if first else strand
         if strand.frozen or self._closed:
             raise Paused
@@ -146,7 +152,7 @@ class Journal:
     def pause(self) -> Paused:
         """The calling task must wait, and so must those that started it."""
         strand: Strand | None = _stretch.get().strand
-        tasks = asyncio.all_tasks()
+        tasks: set[object] = set(map(ref, asyncio.all_tasks()))
         while strand:
             strand.frozen, strand = strand.frozen or tasks, strand.parent
         return Paused()

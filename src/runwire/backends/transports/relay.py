@@ -104,6 +104,8 @@ class Relay(Between):
         super().connection_lost(exc)
         self._transport = None
         self._take()
+        if (lost := self._content.exception()) and lost.__cause__:
+            lost.__cause__.__traceback__ = None  # it holds this frame, and so the whole run in a cycle
 
     async def _wait(self, seconds: float) -> None:
         self._attention.clear()
