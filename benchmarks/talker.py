@@ -18,9 +18,7 @@ from benchmarks.mock import apart
 from benchmarks.relay.load import CHUNK
 from tests.support import prose
 
-HANZI = (
-    "的一是了我不人在他有这个上们来到时大地为子中你说生国年着就那和要她出也得里后自以会家可下而过天去能对小多"
-)
+HANZI = "的一是了我不人在他有这个上们来到时大地为子中你说生国年着就那和要她出也得里后自以会家可下而过天去能对小多"
 IN_A_BURST = 100  # records that go in one write, or one push
 
 

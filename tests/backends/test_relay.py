@@ -29,7 +29,7 @@ class Socket(asyncio.Transport):
         pass
 
 
-async def opened(first):
+async def opened(first=b""):
     """aiohttp's protocol after the head of a chunked response and what came with it, and that response."""
     handler = ResponseHandler(asyncio.get_running_loop())
     handler.transport = socket = Socket(handler)

@@ -92,9 +92,9 @@ async def test_on_a_terminal_it_keeps_the_pace_until_ctrl_c(tmp_path):
     ]
     events = logs.numbered(("r", [ev.RunStarted("default"), *said, ev.RunFinished("complete")]))
     export(tmp_path / "t.jsonl", with_pause(events, 12))
-    async with terminal.Terminal(
-        "--file", "t.jsonl", cwd=tmp_path, first="import sys; sys.argv[1] = 'replay'"
-    ) as screen:
+    # A test run in the background has SIGINT ignored, which its children inherit.
+    first = "import sys, signal as s; s.signal(s.SIGINT, s.default_int_handler); sys.argv[1] = 'replay'"
+    async with terminal.Terminal("--file", "t.jsonl", cwd=tmp_path, first=first) as screen:
         await screen.shows("First.")
         screen.process.send_signal(signal.SIGINT)
         assert await screen.process.wait() == 130

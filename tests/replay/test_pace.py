@@ -165,17 +165,20 @@ async def test_the_end_of_a_login_cuts_it(host, slow):
         assert await is_cut_in_its_pause(feed)
 
 
-async def test_a_rule_that_comes_in_a_pause_holds_for_what_was_already_read(cleanup, tmp_path, new_store):
+async def test_a_rule_that_comes_in_a_pause_holds_from_the_next_run_though_that_was_already_read(
+    cleanup, tmp_path, new_store
+):
     thought = logs.message("b", "assistant", "A secret.")
     thought[1].kind = "reasoning"
-    said = [*logs.message("a", "assistant", "Half"), *thought, *logs.message("c", "assistant", " whole.")]
-    events = with_pause(logs.numbered(("r", [ev.RunStarted("default"), *said, ev.RunFinished("complete")])), 7)
+    first = [ev.RunStarted("default"), *logs.message("a", "assistant", "Half"), ev.RunFinished("complete")]
+    second = [ev.RunStarted("default", parent_run_id="r"), *thought, *logs.message("c", "assistant", " whole.")]
+    events = with_pause(logs.numbered(("r", first), ("s", [*second, ev.RunFinished("complete")])), 7)
     table = f'watch = false\n[backends.b]\nreplay = "{export(tmp_path / "t.jsonl", events).name}"\n[agents.default]\n'
     (file := tmp_path / "runwire.toml").write_text(table)
     wire = Runwire(config=file, identify=None, store=new_store(tmp_path / "s.db"))
     client = await cleanup.enter_async_context(hosting(wire))
     await wire._open[0].log.add_threads([events])
-    async with client.follow(run="r", speed=1) as feed:
+    async with client.follow(follow="false", speed=1) as feed:
         await feed.until("message.finished")
         file.write_text(f'{table}hide = ["reasoning"]')
         await wire.reload()

@@ -56,7 +56,7 @@ def test_every_figure_is_the_codes():
         "That event's id": [order.MAX_ID],
         "Events that wait for a missing one": [order.WINDOW, framing.MAX_RECORD],
         "Pushed batches that wait for a missing one": [push.WINDOW, framing.MAX_RECORD],
-        "A run's uncommitted output": [writer.FULL],
+        "A run's uncommitted output": [writer.FULL, writer._FULL_COUNT],
         "Subagent nesting": [writer.MAX_NESTING],
         "What a run's JSON patches copy": [patches.MAX_COPIED],
         "An A2UI data path": [data._MAX_STEPS],

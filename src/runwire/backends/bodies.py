@@ -52,7 +52,7 @@ def decode(
     ending = recording.events[-1]
     error = ending.error if isinstance(ending, RunFinished) else None
     if error and error.code == "upstream_unmapped":
-        raise ConfigError(f"{file}: {error.message}")
+        raise ConfigError("\n".join(f"{file}: {line}" for line in [error.message, *recording.reader.decoder.remarks()]))
     if error and error.code == "upstream_not_a_stream":
         other = registry.detect(body)
         hint = f" It looks like {other.name}." if other and other is not dialect else ""

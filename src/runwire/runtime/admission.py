@@ -6,18 +6,16 @@ Capacity is not a count, since runs differ a thousandfold in cost. It is reached
 import asyncio
 from collections import deque
 from collections.abc import Sized
-from math import ceil
 from time import monotonic
 
 from runwire.model.errors import Problem
 
-_TICK = 0.01  # seconds, as are the next four
-_BUSY = 0.015  # late. From here on runs are let in by turns, and the fewer the later it is
-_BEHIND = 0.05  # and from here on none is. A token crosses the loop about twice
+_TICK = 0.01  # seconds, as are the next three
+_BEHIND = 0.075  # a token crosses the loop about twice
 _HOPELESS = 1  # behind for so long with no run let in, so starting them was not the cause
 _LONGEST_WAIT = 5
 _FEW = 32  # active runs. With fewer, the loop is held up by some agent's code, which no refusal would mend
-_LET_IN = 16  # at a tick that is on time
+_LET_IN = 16  # at each tick
 
 
 class Admission:
@@ -33,7 +31,7 @@ class Admission:
         if not self._is_ticking and len(self._active) >= _FEW:
             self._is_ticking, self._kept_up_at = True, monotonic()
             self._tick_later()
-        if not (self._waiting or self._lag > _BUSY):
+        if not (self._waiting or self._lag > _BEHIND):
             return
         if not self._is_hopeless:
             self._waiting.append((monotonic(), verdict := asyncio.get_running_loop().create_future()))
@@ -52,9 +50,9 @@ class Admission:
     def _tick(self, due: float) -> None:
         now, is_busy = monotonic(), len(self._active) >= _FEW
         self._lag += (min(now - due, 3 * _BEHIND) - self._lag) / 4 if is_busy else -self._lag
-        if self._lag <= _BEHIND:
+        if keeps_up := self._lag <= _BEHIND:
             self._kept_up_at = now
-        room = max(0, ceil(_LET_IN * (1 - self._lag / _BEHIND)))
+        room = _LET_IN * keeps_up
         while self._waiting and (room or self._is_hopeless or now - self._waiting[0][0] > _LONGEST_WAIT):
             if not (verdict := self._waiting.popleft()[1]).done():
                 verdict.set_result(room > 0)

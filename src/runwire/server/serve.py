@@ -78,7 +78,7 @@ def _run(wire: Runwire, listener: socket.socket, signals: Signals, place: int, o
                 opening.result()
                 # Nearly all garbage is freed by its reference count, and a full collection would stall every stream.
                 gc.freeze()
-                gc.set_threshold(20_000, 4, 80)
+                gc.set_threshold(50_000, 20, 20)
                 await _Server(wire, listener, signals, on_ready).serve([listener.dup() for _ in range(_ACCEPTS_A_TURN)])
 
     signals.exit_if_stuck()
