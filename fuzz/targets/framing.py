@@ -61,7 +61,7 @@ def _chunks(wire: bytes) -> None:
         handler, response = await opened()
         for data in reads(wire):
             handler.data_received(data)
-        body = await relayed(reads(wire))
+        body = await relayed([b"", *reads(wire)])
         if response.content.is_eof() and not response.content.exception():
             assert body == response.content.read_nowait()
 

@@ -40,7 +40,7 @@ def test_every_figure_is_the_codes():
         "Namespaces that one reader names": [selector.MAX_NAMESPACES],
         "Open at once in a run": [ledger.MAX_OPEN],
         "A slow body": [http.BODY_PATIENCE, http.SLOWEST_BODY],
-        "All bodies that are still arriving": [http.MAX_ARRIVING, http.SMALL_BODY],
+        "All bodies that are still arriving, or waiting to be parsed": [http.MAX_ARRIVING, http.SMALL_BODY],
         "JSON nesting": [jsontext.MAX_DEPTH],
         "New input in one run": [plan._MAX_NEW_PARTS],
         "An id that a client chooses": bounds(request.Id),

@@ -17,9 +17,9 @@ from runwire.model.errors import RunFailure
 from runwire.model.writer import FULL
 
 _LINGER = 0.02
-_SLICE = 16 << 10  # bytes. One read may be many times that, and the event loop makes up to 32 reads in a turn
-_MOST_SLICES = 1024  # that wait. A compressed body whose connection has closed cannot be held back
-_TURN = 0.005  # seconds of decoding before other runs get the event loop
+_SLICE = 32 << 10  # bytes. One read may be many times that, and the event loop makes up to 32 reads in a turn
+_MOST_SLICES = 512  # that wait. A compressed body whose connection has closed cannot be held back
+_TURN = 0.012  # seconds of decoding before other runs get the event loop
 
 
 class Relay(Between):
