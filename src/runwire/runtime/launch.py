@@ -22,8 +22,9 @@ from runwire.policy.credentials import login_of
 from runwire.policy.masker import Masker
 from runwire.runtime import calls
 from runwire.runtime.agent import Agent, Backend, agent_named
-from runwire.runtime.committer import Committer, LiveOutbox
+from runwire.runtime.committer import Committer
 from runwire.runtime.fallback import Fallback
+from runwire.runtime.live_outbox import LiveOutbox
 from runwire.runtime.loader import Loader
 from runwire.runtime.plan import Plan
 from runwire.runtime.recorded import brief, record, request_of

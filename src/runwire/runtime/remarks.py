@@ -14,8 +14,8 @@ from runwire.model.request import Caller, Labels, Request
 from runwire.model.tree import Tree
 from runwire.runtime import calls
 from runwire.runtime.agent import masker_for
-from runwire.runtime.committer import LiveOutbox
 from runwire.runtime.labels import relabelled
+from runwire.runtime.live_outbox import LiveOutbox
 from runwire.runtime.plan import Plan, history_at
 from runwire.runtime.recorded import request_of
 from runwire.runtime.thread import Thread

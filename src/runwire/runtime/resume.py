@@ -17,8 +17,9 @@ from runwire.model.view import View
 from runwire.model.writer import Writer
 from runwire.policy.masker import Masker
 from runwire.runtime.agent import Agent
-from runwire.runtime.committer import Committer, LiveOutbox
+from runwire.runtime.committer import Committer
 from runwire.runtime.launch import Work, id_test
+from runwire.runtime.live_outbox import LiveOutbox
 from runwire.runtime.recorded import brief, request_of
 from runwire.runtime.run import ActiveRun
 from runwire.runtime.thread import Thread

@@ -14,7 +14,7 @@ from runwire.model.masking import MASKING
 from runwire.model.request import Request
 from runwire.model.writer import Writer
 from runwire.runtime.calls import hold_for_approval
-from runwire.runtime.committer import LiveOutbox
+from runwire.runtime.live_outbox import LiveOutbox
 
 logger = logging.getLogger("runwire")
 

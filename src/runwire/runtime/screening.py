@@ -14,8 +14,8 @@ from runwire.model.view import View
 from runwire.policy.filters import Blocked, OutputFilter
 from runwire.policy.policy import Policy
 from runwire.policy.shaping import Shaper
-from runwire.runtime.committer import LiveOutbox
 from runwire.runtime.hooks import guarded
+from runwire.runtime.live_outbox import LiveOutbox
 
 
 class ScreenedOutbox(LiveOutbox):

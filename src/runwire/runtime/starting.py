@@ -19,10 +19,10 @@ from runwire.model.tree import Tree
 from runwire.runtime import calls
 from runwire.runtime.access import check_access, check_not_expired, until_expiry
 from runwire.runtime.agent import Agent, agent_named, masker_for
-from runwire.runtime.committer import LiveOutbox
 from runwire.runtime.intake import filter_intake
 from runwire.runtime.labels import relabelled
 from runwire.runtime.launch import Launch, prepare
+from runwire.runtime.live_outbox import LiveOutbox
 from runwire.runtime.plan import Plan, plan
 from runwire.runtime.recorded import record_rules
 from runwire.runtime.remarks import pass_on_answers

@@ -20,6 +20,7 @@ _LINGER = 0.02
 _SLICE = 32 << 10  # bytes. One read may be many times that, and the event loop makes up to 32 reads in a turn
 _MOST_SLICES = 512  # that wait. A compressed body whose connection has closed cannot be held back
 _TURN = 0.012  # seconds of decoding before other runs get the event loop
+_LULL = 0.005  # seconds between two reads, after which the second is in another turn
 
 
 class Relay(Between):
@@ -40,6 +41,7 @@ class Relay(Between):
         "_outbox",
         "_reader",
         "_unread",
+        "_until",
         "_watch",
     )
 
@@ -52,6 +54,7 @@ class Relay(Between):
         self._attention = asyncio.Event()
         self._error: Exception | None = None
         self._unread: deque[bytes] | None = None  # while the backend is far ahead
+        self._until = 0.0  # when its turn at decoding that ends
         headers = response.headers
         self._compressed = "Content-Encoding" in headers
         self._chunked = headers.get("Transfer-Encoding") == "chunked" and not self._compressed
@@ -66,9 +69,8 @@ class Relay(Between):
             if self._reader.writer.full:
                 await self._hold(self._watch.hold())
             elif self._unread:
-                began = monotonic()
-                while self._unread and monotonic() - began < _TURN and not self._reader.writer.full:
-                    self._decode(self._unread.popleft())
+                self._until = (began := monotonic()) + _TURN
+                self._work_off()
                 if (worked := monotonic() - began) >= _TURN:
                     await self._hold(give_way(worked))
             elif self._behind:
@@ -149,11 +151,18 @@ class Relay(Between):
         if len(body) <= _SLICE and not self._unread:
             self._decode(body)
         else:
+            if not self._unread and (now := monotonic()) - (self._watch.heard or 0) > _LULL:
+                self._until = now + _TURN
             self._unread = self._unread or deque()
             self._unread.extend(body[at : at + _SLICE] for at in range(0, len(body), _SLICE))
-            while self._unread and len(self._unread) > _MOST_SLICES:
-                self._decode(self._unread.popleft())
-            self._attention.set()
+            self._work_off()  # keeping it all for the task would cost a tenth more
+            if self._unread:
+                self._attention.set()
+
+    def _work_off(self) -> None:
+        writer = self._reader.writer
+        while self._unread and ((monotonic() < self._until and not writer.full) or len(self._unread) > _MOST_SLICES):
+            self._decode(self._unread.popleft())
 
     def _decode(self, body: bytes) -> None:
         self._watch.heard = monotonic()
