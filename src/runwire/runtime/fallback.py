@@ -73,9 +73,10 @@ class Fallback:
 
     async def _attempt(self, run: ActiveRun) -> None:
         breaker, writer = self.backend.breaker, run.writer
-        skipped = RunFailure("circuit_open", "The backend has been failing, so it was not tried.", retryable=True)
-        if breaker.is_resting and self._gives_way(writer, skipped):
-            raise skipped
+        if breaker.is_resting:
+            skipped = RunFailure("circuit_open", "The backend has been failing, so it was not tried.", retryable=True)
+            if self._gives_way(writer, skipped):
+                raise skipped
         writer.ledger.has_spare = partial(self._gives_way, writer)
         generate = getattr(run.adapter, "retry", None) if self.started.retry_of else None
         breaker.trying()

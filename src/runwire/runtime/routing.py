@@ -67,7 +67,7 @@ def routed(agent: Agent, start: Start, past: Past) -> Backend:
     weights = route.weights if route else {backend.name: backend.weight for backend in agent.backends}
     drawn = [backend for name in ranking(weights, start.thread_id) if (backend := agent.backend_named(name))]
     holder = agent.backend_named(past.holder)
-    if holder in drawn and holder and (past.is_mid_turn or not past.suits(drawn[0])):
+    if holder and holder in drawn and (past.is_mid_turn or not past.suits(drawn[0])):
         return holder
     if able := next(filter(past.suits, drawn), holder):
         return able
